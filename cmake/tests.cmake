@@ -1,0 +1,11 @@
+# Each tests/unit/**/*_test.c is one cmocka program.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS tests/unit/*_test.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+  target_include_directories(${name} PRIVATE tests)
+  target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:lamina_tools> lamina_engine PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
