@@ -1,0 +1,141 @@
+/* What the files of operators share. Each file holds one family and exports its rows; table.c gathers them.
+ *
+ * Before a shape rule runs, the number of inputs is checked, their types and shapes are known, output 0 exists, and
+ * every output has the type that the entry's `type` gives. So a rule checks the rest and sets shapes; an output whose
+ * shape it leaves alone is refused as one too many. A reference runs only if some output has elements, finds its
+ * outputs allocated and not zeroed (LM_OP_DYNAMIC aside), and never points an output at an input's data.
+ *
+ * Under LM_OP_REAL neither sees a quantised or float16 tensor, nor has to clamp, unless `takes_stored` says so. A
+ * reference under LM_OP_MOVES must work on any type. */
+#pragma once
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "graph/decode.h"
+#include "graph/op.h"
+#include "graph/rounding.h"
+
+typedef struct lm_op_entry {
+    lm_op op;
+    lm_op_row row;
+    /* An output's type, from attributes and input types alone. NULL: input 0's, or as declared for LM_OP_DYNAMIC. */
+    lamina_type (*type)(const lm_node *node, int output);
+    /* True if the reference is to get this node as it is, with no conversion or clamp around it. NULL: only under
+     * LM_OP_MOVES, when the encodings agree. */
+    bool (*takes_stored)(const lm_node *node);
+    bool may_omit_output; /* output 0 too */
+} lm_op_entry;
+
+typedef struct lm_op_family {
+    const lm_op_entry *entries;
+    int count;
+} lm_op_family;
+
+#define LM_FAMILY(entries) \
+    { entries, LM_COUNT(entries) }
+
+enum { LM_ANY_COUNT = INT32_MAX }; /* for max_inputs */
+
+const lm_op_entry *lm_op_entry_of(lm_op op);
+/* Whether the operator can be run. */
+bool lm_op_has_reference(lm_op op);
+
+/* Runs a subgraph the way that the evaluator asks for. */
+lamina_status lm_run_subgraph(const lm_evaluator *evaluator, const lm_graph *graph, const lm_tensor *inputs,
+                              lm_tensor *outputs);
+
+/* ---- Types ---- */
+
+/* For an entry's `type`. */
+lamina_type lm_gives_bool(const lm_node *node, int output);
+lamina_type lm_gives_int64(const lm_node *node, int output);
+lamina_type lm_gives_float32(const lm_node *node, int output);
+lamina_type lm_gives_values_and_indices(const lm_node *node, int output);
+
+/* These pass an omitted (NULL) tensor. */
+lamina_status lm_require_type(const lm_tensor *tensor, lamina_type type);
+lamina_status lm_require_integer(const lm_tensor *tensor);
+lamina_status lm_require_rank(const lm_tensor *tensor, int low, int high);
+lamina_status lm_require_count(const lm_tensor *tensor, int64_t count);
+/* Inputs `first` onwards are all present and of one type. */
+lamina_status lm_require_same_types(const lm_node *node, int first);
+
+/* Quantised with one scale, in 8 or 16 bits. */
+bool lm_is_per_tensor(const lm_tensor *tensor);
+bool lm_has_clamp(const lm_node *node);
+
+/* One stored element of any type. An integer wraps; a number loses its fraction, then does the same. */
+void lm_store_int(lm_tensor *tensor, int64_t index, int64_t value);
+void lm_store_number(lm_tensor *tensor, int64_t index, double value);
+
+static inline char *lm_element(const lm_tensor *tensor, int64_t index) {
+    return (char *)tensor->data + index * (int64_t)lamina_type_size(tensor->type);
+}
+
+/* Between tensors of one type. */
+static inline void lm_copy_elements(lm_tensor *to, int64_t to_index, const lm_tensor *from, int64_t from_index,
+                                    int64_t count) {
+    if (count)
+        memcpy(lm_element(to, to_index), lm_element(from, from_index), (size_t)count * lamina_type_size(to->type));
+}
+
+/* ---- Attributes and small inputs ---- */
+
+typedef struct lm_int_list {
+    int count;
+    int64_t value[2 * LAMINA_MAX_RANK];
+} lm_int_list;
+
+/* An integer tensor's elements, at most `limit` of them. An omitted tensor gives an empty list. */
+lamina_status lm_int_list_of(const lm_tensor *tensor, int limit, lm_int_list *list);
+/* The same for an attribute. */
+lamina_status lm_int_list_of_attr(const lm_node *node, const char *name, int limit, lm_int_list *list);
+/* Makes each a distinct index below `rank`. `mask`, unless NULL, gets a bit for each. */
+lamina_status lm_resolve_axes(lm_int_list *axes, int rank, unsigned *mask);
+/* The attribute "axis", resolved. */
+lamina_status lm_axis_of(const lm_node *node, int64_t fallback, int rank, int *axis);
+/* A tensor's elements as a shape, whose extents are not checked. */
+lamina_status lm_shape_from_tensor(const lm_tensor *tensor, lamina_shape *shape);
+/* Which of `choices`, a list that ends in NULL, a string attribute is. The first is the default. */
+lamina_status lm_choice_of(const lm_node *node, const char *name, const char *const *choices, int *choice);
+
+/* ---- Shapes and indices ---- */
+
+/* The shape rule of an operator whose one output is shaped like input 0. */
+lamina_status lm_infer_same_shape(lm_node *node);
+/* For a reference that does no arithmetic. */
+lm_cost lm_no_cost(const lm_node *node);
+
+lamina_status lm_insert_axis(lamina_shape *shape, int axis, int64_t extent);
+void lm_remove_axis(lamina_shape *shape, int axis);
+
+/* NumPy's rule. `result` may be `a` or `b`. */
+lamina_status lm_broadcast(const lamina_shape *a, const lamina_shape *b, lamina_shape *result);
+/* Fails unless `shape` broadcasts to exactly `target`. */
+lamina_status lm_require_broadcast_to(const lamina_shape *shape, const lamina_shape *target);
+/* The strides with which a dense `shape` is read along each axis of a broadcast of rank `rank`. */
+void lm_broadcast_strides(const lamina_shape *shape, int rank, int64_t stride[LAMINA_MAX_RANK]);
+
+/* Steps an index, which starts as zeros, in row-major order. False once it has wrapped round. */
+static inline bool lm_next_index(const int64_t *extent, int rank, int64_t *index) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (++index[axis] < extent[axis])
+            return true;
+        index[axis] = 0;
+    }
+    return false;
+}
+
+static inline int64_t lm_offset(const int64_t *index, const int64_t *stride, int rank) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < rank; axis++)
+        offset += index[axis] * stride[axis];
+    return offset;
+}
+
+/* Fills `to` in order with a box of `from`, which starts at element `first`. A stride may be 0 or negative. */
+void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lamina_shape *extent,
+                 const int64_t *stride);
+
+/* ---- Families ---- */
