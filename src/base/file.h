@@ -28,3 +28,6 @@ lamina_status lm_file_write(const char *path, lm_bytes content);
 
 /* Whether `path` ends in `extension`, such as ".png", in either case. */
 bool lm_has_extension(const char *path, const char *extension);
+
+/* Whether both paths lead to one existing regular file. */
+bool lm_same_file(const char *a, const char *b);

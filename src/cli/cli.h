@@ -1,0 +1,65 @@
+/* The verbs and their flags, as tables that drive both parsing and help. A verb is one file that defines a cli_verb,
+ * and a line in CLI_VERBS. */
+#pragma once
+
+#include <stddef.h>
+
+#include "task/task.h"
+
+/* What a flag stores at its offset. */
+typedef enum cli_kind {
+    CLI_SWITCH,  /* bool */
+    CLI_TEXT,    /* const char * */
+    CLI_LIST,    /* lm_strings, an item for each use */
+    CLI_CHOICE,  /* an enum or int: the index in `choices` */
+    CLI_INTEGER, /* int, from `low` to `high` */
+    CLI_COUNT,   /* lm_setting, a whole number from `low` to `high` */
+    CLI_NUMBER,  /* lm_setting, from `low` to `high` */
+} cli_kind;
+
+/* A table of flags ends with one that has no name. */
+typedef struct cli_flag {
+    const char *name;
+    const char *value; /* what help calls its value; NULL for a switch or a choice */
+    const char *help;
+    cli_kind kind;
+    size_t offset; /* in the verb's options */
+    double low, high;
+    const char *const *choices; /* ends with NULL */
+    char letter;
+} cli_flag;
+
+enum { CLI_MAX_TABLES = 8, CLI_ANY_NUMBER = -1 };
+
+typedef struct cli_verb {
+    const char *name;
+    const char *operands; /* such as "MODEL [INPUT]" */
+    const char *summary;
+    int min_operands, max_operands;
+    const cli_flag *flags[CLI_MAX_TABLES];
+    size_t options_size; /* of a struct that starts with lm_task_options; it reaches `run` zeroed but for the flags */
+    lamina_status (*run)(const void *options, lm_task_io *io);
+} cli_verb;
+
+/* In the order that help lists them. */
+#define CLI_VERBS(X)
+
+#define CLI_DECLARE(name) extern const cli_verb cli_##name;
+CLI_VERBS(CLI_DECLARE)
+
+/* Ends with NULL. */
+extern const cli_verb *const cli_verbs[];
+
+/* Flags that several verbs take. */
+extern const cli_flag cli_session_flags[];    /* --threads --precision --isa --fuse */
+extern const cli_flag cli_shape_flags[];      /* --shape */
+extern const cli_flag cli_timing_flags[];     /* --runs --warmup */
+extern const cli_flag cli_preprocess_flags[]; /* --preprocess --resize --colour --mean --std */
+extern const cli_flag cli_decode_flags[];     /* --decode --labels --score --iou --top */
+extern const cli_flag cli_output_flags[];     /* --format -o */
+
+/* Fills `options` from the arguments that follow the verb, `argv[0]`. Stops at --help, and sets `help`. */
+lamina_status cli_parse(const cli_verb *verb, int argc, char **argv, lm_arena *arena, void *options, bool *help);
+
+void cli_help(FILE *stream);
+void cli_verb_help(FILE *stream, const cli_verb *verb);

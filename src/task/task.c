@@ -1,0 +1,57 @@
+#include "task/task.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+void lm_task_note(const lm_task_io *io, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        fputs("lamina: out of memory\n", io->err);
+        return;
+    }
+    /* Later lines are indented, so that a name cannot pass for a message of its own. */
+    const char *lead = "lamina: ";
+    for (char *rest = text; rest; lead = "  ") {
+        fputs(lead, io->err);
+        lm_text_write(io->err, strsep(&rest, "\n"));
+        fputc('\n', io->err);
+    }
+    free(text);
+}
+
+lamina_status lm_task_format(const lm_task_options *options, const char *const *names, int *format) {
+    const char *wanted = options->format;
+    if (!wanted && options->output) {
+        const char *dot = strrchr(basename(options->output), '.');
+        wanted = !dot ? NULL : strcasecmp(dot, ".txt") == 0 ? "text" : dot + 1;
+    }
+    for (*format = 0; names[*format]; ++*format)
+        if (!wanted || strcasecmp(wanted, names[*format]) == 0)
+            return LAMINA_OK;
+    lm_error_set("unknown format '%s'; choose from", wanted);
+    for (int i = 0; names[i]; i++)
+        lm_error_append("%s %s", i ? "," : "", names[i]);
+    return LAMINA_ERROR_ARGUMENT;
+}
+
+lamina_status lm_task_write(const lm_task_options *options, const lm_task_io *io,
+                            lamina_status (*write)(FILE *stream, void *context), void *context) {
+    if (!options->output) {
+        LM_TRY(write(io->out, context));
+        return fflush(io->out) == 0 && !ferror(io->out) ? LAMINA_OK : lm_fail(LAMINA_ERROR_IO, "standard output: %m");
+    }
+    for (int i = 0; i < options->operands.count; i++)
+        if (lm_same_file(options->output, options->operands.items[i]))
+            return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the output would replace an input", options->output);
+    lm_output output;
+    LM_TRY(lm_output_open(&output, options->output));
+    return lm_output_close(&output, write(output.stream, context));
+}
