@@ -1,0 +1,150 @@
+"""ONNX Runtime's interface."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ._engine import Engine, Fuse, Precision, Source
+from ._errors import ArgumentError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+    from ._core import Port
+
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", None: "undefined"}
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass
+class SessionOptions:
+    """Only the thread count has an effect. Any other attribute may be set."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    log_severity_level: int = 2
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """These tune ONNX Runtime's internals, and have no effect."""
+
+
+@dataclass
+class RunOptions:
+    """Accepted by `run`, with no effect."""
+
+    log_severity_level: int = 2
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A free dimension is its name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    graph_name: str
+    producer_name: str
+    custom_metadata_map: dict[str, str]
+
+
+def get_available_providers() -> list[str]:
+    return ["CPUExecutionProvider"]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Lamina logs nothing, so this has no effect."""
+
+
+def _node_arg(port: Port) -> NodeArg:
+    shape = [port["dim_names"][axis] if extent < 0 else extent for axis, extent in enumerate(port["shape"] or ())]
+    return NodeArg(port["name"], f"tensor({_ONNX_TYPE_NAMES.get(port['type'], port['type'])})", shape)
+
+
+class InferenceSession(Engine):
+    """Runs an ONNX or TFLite model, in the file's own order, types and layout. Threads may share it: runs take turns.
+
+    `threads` defaults to as many as the process may use. `isa` caps the instruction set. As in ONNX Runtime, a provider
+    that is not available falls back to the CPU.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        threads: int | None = None,
+        precision: Precision = "default",
+        isa: str | None = None,
+        fuse: Fuse = "all",
+    ) -> None:
+        self._sess_options = sess_options or SessionOptions()
+        if threads is None:
+            threads = self._sess_options.intra_op_num_threads
+        super().__init__(path_or_bytes, threads, precision, isa, fuse)
+        self._input_names = [port["name"] for port in self._model["inputs"]]
+        self._output_index = {port["name"]: index for index, port in enumerate(self._model["outputs"])}
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self._model["inputs"]]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self._model["outputs"]]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        texts = {key: value.decode(errors="replace") for key, value in self._model["metadata"]}
+        return ModelMetadata(self._model["name"] or "", self._model["producer"] or "", texts)
+
+    def get_providers(self) -> list[str]:
+        return get_available_providers()
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        run_options: RunOptions | None = None,
+    ) -> list[NDArray[Any]]:
+        """The named outputs, or all of them, as new arrays."""
+        try:
+            inputs = [input_feed[name] for name in self._input_names]
+        except KeyError:
+            inputs = None
+        if inputs is None or len(inputs) != len(input_feed):
+            raise ArgumentError(f"the model's inputs are {self._input_names}, but {list(input_feed)} were given")
+        if not output_names:
+            return self._session.run(inputs)
+        try:
+            wanted = [self._output_index[name] for name in output_names]
+        except KeyError as unknown:
+            raise ArgumentError(f"no output is named {unknown}; the model has {list(self._output_index)}") from None
+        outputs = self._session.run(inputs)
+        return [outputs[index] for index in wanted]
