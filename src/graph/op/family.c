@@ -31,6 +31,12 @@ lamina_status lm_require_integer(const lm_tensor *tensor) {
     return LAMINA_OK;
 }
 
+lamina_status lm_require_float(const lm_tensor *tensor) {
+    LM_REQUIRE(!tensor || lm_type_is_float(tensor->type), "'%s' is %s, where real numbers are needed", tensor->name,
+               lamina_type_name(tensor->type));
+    return LAMINA_OK;
+}
+
 lamina_status lm_require_rank(const lm_tensor *tensor, int low, int high) {
     if (!tensor || (tensor->shape.rank >= low && tensor->shape.rank <= high))
         return LAMINA_OK;
@@ -94,6 +100,19 @@ void lm_store_number(lm_tensor *tensor, int64_t index, double value) {
         lm_store_int(tensor, index, tensor->type == LAMINA_BOOL ? value != 0 : lm_tensor_int(&number, 0));
 }
 
+void lm_store_real(lm_tensor *tensor, int64_t index, double real) {
+    lm_tensor element = {.type = tensor->type, .quant = tensor->quant, .data = lm_element(tensor, index)};
+    if (tensor->quant.count)
+        lm_tensor_from_reals(&element, &(float){(float)real});
+    else
+        lm_store_number(tensor, index, real);
+}
+
+bool lm_keeps_encoding(const lm_node *node) {
+    return node->input[0]->quant.count <= 1 && lm_tensor_same_encoding(node->input[0], node->output[0]) &&
+           !lm_has_clamp(node);
+}
+
 lamina_status lm_int_list_of(const lm_tensor *tensor, int limit, lm_int_list *list) {
     *list = (lm_int_list){0};
     if (!tensor || !lm_tensor_count(tensor))
@@ -133,6 +152,15 @@ lamina_status lm_resolve_axes(lm_int_list *axes, int rank, unsigned *mask) {
 
 lamina_status lm_axis_of(const lm_node *node, int64_t fallback, int rank, int *axis) {
     return lm_resolve_axis(lm_attr_int(node, "axis", fallback), rank, axis);
+}
+
+lamina_status lm_channel_axis_of(const lm_node *node, int *axis) {
+    const int64_t given = lm_attr_int(node, "channel_axis", 1);
+    LM_TRY(lm_require_rank(node->input[0], 2, LAMINA_MAX_RANK));
+    const int last = node->input[0]->shape.rank - 1;
+    LM_REQUIRE(given == 1 || given == -1 || given == last, "channel_axis %" PRId64 " is neither 1 nor the last", given);
+    *axis = given == 1 ? 1 : last;
+    return LAMINA_OK;
 }
 
 static lamina_status past_rank_limit(int64_t rank) {
@@ -214,33 +242,4 @@ void lm_broadcast_strides(const lamina_shape *shape, int rank, int64_t stride[LA
         stride[rank - 1 - back] = extent == 1 ? 0 : dense;
         dense *= extent;
     }
-}
-
-/* Inlined for each small size, so that an element is one move. */
-static inline void copy_row(char *to, const char *from, int64_t count, int64_t step, size_t bytes) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * (int64_t)bytes, from + i * step, bytes);
-}
-
-void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lamina_shape *extent,
-                 const int64_t *stride) {
-    if (!lm_shape_count(extent))
-        return;
-    int rank = extent->rank;
-    int64_t run = 1;
-    while (rank > 0 && (stride[rank - 1] == run || extent->dim[rank - 1] == 1))
-        run *= extent->dim[--rank];
-    const int64_t size = (int64_t)lamina_type_size(from->type);
-    const int64_t count = rank ? extent->dim[rank - 1] : 1, step = rank ? stride[rank - 1] * size : 0;
-    int64_t index[LAMINA_MAX_RANK] = {0};
-    char *row = to->data;
-    do {
-        const char *source = lm_element(from, first + lm_offset(index, stride, rank - 1));
-        switch (run * size) {
-        case 1: copy_row(row, source, count, step, 1); break;
-        case 4: copy_row(row, source, count, step, 4); break;
-        default: copy_row(row, source, count, step, (size_t)(run * size));
-        }
-        row += count * run * size;
-    } while (lm_next_index(extent->dim, rank - 1, index));
 }

@@ -56,6 +56,7 @@ lamina_type lm_gives_values_and_indices(const lm_node *node, int output);
 /* These pass an omitted (NULL) tensor. */
 lamina_status lm_require_type(const lm_tensor *tensor, lamina_type type);
 lamina_status lm_require_integer(const lm_tensor *tensor);
+lamina_status lm_require_float(const lm_tensor *tensor);
 lamina_status lm_require_rank(const lm_tensor *tensor, int low, int high);
 lamina_status lm_require_count(const lm_tensor *tensor, int64_t count);
 /* Inputs `first` onwards are all present and of one type. */
@@ -65,9 +66,32 @@ lamina_status lm_require_same_types(const lm_node *node, int first);
 bool lm_is_per_tensor(const lm_tensor *tensor);
 bool lm_has_clamp(const lm_node *node);
 
+/* The clamp of a real value. A NaN stays one. */
+static inline float lm_bound(float value, float low, float high) {
+    const float raised = value < low ? low : value;
+    return raised > high ? high : raised;
+}
+
 /* One stored element of any type. An integer wraps; a number loses its fraction, then does the same. */
 void lm_store_int(lm_tensor *tensor, int64_t index, int64_t value);
 void lm_store_number(lm_tensor *tensor, int64_t index, double value);
+
+/* lm_tensor_number and lm_store_number, for inner loops. */
+static inline double lm_number(const lm_tensor *tensor, int64_t index) {
+    return tensor->type == LAMINA_FLOAT32 ? ((const float *)tensor->data)[index] : lm_tensor_number(tensor, index);
+}
+
+static inline void lm_set_number(lm_tensor *tensor, int64_t index, double value) {
+    if (tensor->type == LAMINA_FLOAT32)
+        ((float *)tensor->data)[index] = (float)value;
+    else
+        lm_store_number(tensor, index, value);
+}
+
+/* A real value in the tensor's encoding, which has at most one scale. */
+void lm_store_real(lm_tensor *tensor, int64_t index, double real);
+/* Whether input 0's stored values can be copied to output 0 as they are. */
+bool lm_keeps_encoding(const lm_node *node);
 
 static inline char *lm_element(const lm_tensor *tensor, int64_t index) {
     return (char *)tensor->data + index * (int64_t)lamina_type_size(tensor->type);
@@ -138,4 +162,14 @@ static inline int64_t lm_offset(const int64_t *index, const int64_t *stride, int
 void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lamina_shape *extent,
                  const int64_t *stride);
 
+/* Fills `to`: its index i along an axis is `from`'s index source[axis][i], or i where source[axis] is NULL. An index of
+ * -1 gives the element at `fill`. */
+void lm_copy_indexed(lm_tensor *to, const lm_tensor *from, int64_t *const *source, const void *fill);
+
+/* Of a spatial operator's "channel_axis". */
+lamina_status lm_channel_axis_of(const lm_node *node, int *axis);
+
 /* ---- Families ---- */
+
+extern const lm_op_family lm_conv_ops, lm_elementwise_ops, lm_layout_ops, lm_matrix_ops, lm_pad_ops, lm_pool_ops,
+    lm_reduce_ops, lm_resize_ops, lm_shape_ops, lm_slice_ops;

@@ -195,7 +195,6 @@ static bool takes_stored(const lm_node *node) {
     return lm_node_is(node, LM_OP_MOVES) && !lm_has_clamp(node) && encodings_agree(node);
 }
 
-/* A NaN stays one. */
 static void clamp_output(const lm_node *node) {
     lm_tensor *output = lm_output_of(node, 0);
     if (!output || !lm_has_clamp(node))
@@ -205,10 +204,8 @@ static void clamp_output(const lm_node *node) {
     const int64_t count = lm_tensor_count(output);
     if (output->type == LAMINA_FLOAT32) {
         float *values = output->data;
-        for (int64_t i = 0; i < count; i++) {
-            const float raised = values[i] < low ? low : values[i];
-            values[i] = raised > high ? high : raised;
-        }
+        for (int64_t i = 0; i < count; i++)
+            values[i] = lm_bound(values[i], low, high);
         return;
     }
     for (int64_t i = 0; i < count; i++) {
