@@ -8,6 +8,29 @@ from support import BUILD, corpus_path
 sys.path.insert(0, str(BUILD / "python"))
 
 
+def pytest_addoption(parser):
+    explanation = "which tests marked full to run; a sample is the first case of each parametrised one"
+    parser.addoption("--full", choices=["none", "sample", "all"], default="none", help=explanation)
+
+
+def pytest_collection_modifyitems(config, items):
+    level = config.getoption("full")
+    if level == "all" or config.getoption("markexpr"):
+        return
+    kept, dropped, sampled = [], [], set()
+    for item in items:
+        function, _, case = item.nodeid.partition("[")
+        if not item.get_closest_marker("full"):
+            kept.append(item)
+        elif level == "sample" and case and function not in sampled:
+            sampled.add(function)
+            kept.append(item)
+        else:
+            dropped.append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
+
+
 @pytest.fixture(scope="session")
 def cli():
     """cli("run", model, photo) gives the finished process, having checked its exit status against `status`.

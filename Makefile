@@ -1,0 +1,71 @@
+# A thin front for CMake. CONTRIBUTING.md describes the targets.
+BUILD ?= build
+VENV ?= $(BUILD)/venv
+JOBS ?= $(shell nproc)
+
+python := $(abspath $(VENV))/bin/python
+# $(call cmake,FOLDER,OPTIONS,TARGET)
+cmake = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) && cmake --build $(1) -j $(JOBS) $(if $(3),-t $(3))
+ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+sanitized = -DLAMINA_TESTS=ON -DLAMINA_PYTHON=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 -DLAMINA_SANITIZE=$(1)
+comma := ,
+zoo := zoo:mobilenet_v2 zoo:ssd_mobilenet_v1 zoo:yolov5n
+export LAMINA_BUILD := $(abspath $(BUILD))
+
+.PHONY: all demo dev venv test test-full lint sanitize bench deb clean
+.NOTPARALLEL:
+
+all:
+	$(call cmake,$(BUILD))
+
+demo:
+	@scripts/install-packages build
+	$(call cmake,$(BUILD))
+	$(BUILD)/lamina profile zoo:mobilenet_v2
+
+venv:
+	@scripts/install-packages build test
+	@test -x $(python) || { echo "Creating a Python environment in $(VENV)"; python3 -m venv $(VENV); }
+	@cmp -s requirements.txt $(VENV)/requirements.txt || { echo "Installing requirements.txt into $(VENV)"; \
+		$(python) -m pip install -q -r requirements.txt && cp requirements.txt $(VENV); }
+
+dev: venv
+	$(call cmake,$(BUILD),-DLAMINA_TESTS=ON -DLAMINA_PYTHON=ON -DPython_EXECUTABLE=$(python))
+
+test: dev
+	$(call ctest,$(BUILD))
+	$(python) -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
+
+test-full: venv
+	@echo "Installing PyTorch, several gigabytes, into $(VENV) unless it is there"
+	$(python) -m pip install -q -r bench/requirements-families.txt
+	$(MAKE) test ARGS="--full all $(ARGS)"
+	$(MAKE) sanitize
+
+lint: dev
+	@scripts/install-packages lint
+	find include src python tests $(wildcard examples) -name '*.[ch]' | xargs clang-format --dry-run --Werror
+	$(python) -m ruff format --check
+	$(python) -m ruff check
+	$(python) -m mypy
+	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD) '^$(CURDIR)/(src|python)/' >$(BUILD)/tidy.log 2>&1 || \
+		{ grep -vE 'clang-tidy.* -p=|warnings? generated' $(BUILD)/tidy.log; false; }
+
+# Older sanitizer runtimes cannot start under the address randomisation of newer kernels: hence setarch.
+sanitize:
+	@scripts/install-packages build test
+	$(call cmake,$(BUILD)/asan,$(call sanitized,address$(comma)undefined))
+	setarch -R $(call ctest,$(BUILD)/asan)
+	printf '%s\n' $(zoo) $(if $(LAMINA_CORPUS),$(wildcard $(addprefix $(LAMINA_CORPUS)/models/*.,onnx tflite))) | \
+		xargs -t -P $(JOBS) -I MODEL setarch -R $(BUILD)/asan/lamina profile MODEL --threads 2 --runs 1 --warmup 0 >/dev/null
+	$(call cmake,$(BUILD)/tsan,$(call sanitized,thread),threads_test)
+	setarch -R $(BUILD)/tsan/tests/threads_test
+
+bench: dev
+	@$(python) -m bench $(ARGS)
+
+deb: all
+	cd $(BUILD) && cpack -G DEB
+
+clean:
+	rm -rf $(BUILD) dist
