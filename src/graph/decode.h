@@ -28,6 +28,10 @@ void lm_stored_clamp_of(const lm_node *node, int32_t *low, int32_t *high);
 /* A bias element in units of `sum_scale`. An int32 bias at that scale, or with no scale, is taken as it stands. */
 int64_t lm_integer_bias(const lm_tensor *bias, int64_t channel, float sum_scale);
 
+/* The ordinary operator that a QLinear, ConvInteger or MatMulInteger node amounts to, on copies of its tensors that
+ * carry the scales and zero points. One whose value is not known yet is taken as 1 or 0. */
+lamina_status lm_inner_node_of(const lm_node *node, lm_arena *arena, lm_node *inner);
+
 /* A possibly negative axis, as an index below `rank`. */
 lamina_status lm_resolve_axis(int64_t axis, int rank, int *resolved);
 

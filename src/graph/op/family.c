@@ -52,6 +52,18 @@ lamina_status lm_require_count(const lm_tensor *tensor, int64_t count) {
     return LAMINA_OK;
 }
 
+lamina_status lm_require_shape(const lm_tensor *tensor, lamina_shape shape) {
+    LM_REQUIRE(!tensor || lm_shape_equal(&tensor->shape, &shape), "'%s' has shape %s, where %s is needed", tensor->name,
+               lm_shape_format(&tensor->shape).text, lm_shape_format(&shape).text);
+    return LAMINA_OK;
+}
+
+lamina_status lm_require_reals(const lm_tensor *tensor) {
+    if (tensor && tensor->type != LAMINA_FLOAT32)
+        return lm_unsupported("'%s' is %s, which is not supported here", tensor->name, lamina_type_name(tensor->type));
+    return LAMINA_OK;
+}
+
 lamina_status lm_require_same_types(const lm_node *node, int first) {
     for (int i = first; i < node->input_count; i++) {
         LM_REQUIRE(node->input[i], "input %d is missing", i);
@@ -188,6 +200,21 @@ lamina_status lm_choice_of(const lm_node *node, const char *name, const char *co
 lamina_status lm_infer_same_shape(lm_node *node) {
     node->output[0]->shape = node->input[0]->shape;
     return LAMINA_OK;
+}
+
+void lm_set_output_shape(lm_node *node, int output, lamina_shape shape) {
+    if (lm_output_of(node, output))
+        node->output[output]->shape = shape;
+}
+
+lamina_status lm_make_output(const lm_node *node, int output, lamina_type type, lamina_shape shape,
+                             const lm_evaluator *evaluator) {
+    lm_tensor *tensor = lm_output_of(node, output);
+    if (!tensor)
+        return LAMINA_OK;
+    tensor->type = type;
+    tensor->shape = shape;
+    return lm_tensor_alloc(tensor, evaluator->results);
 }
 
 lm_cost lm_no_cost(const lm_node *node) {

@@ -59,6 +59,9 @@ lamina_status lm_require_integer(const lm_tensor *tensor);
 lamina_status lm_require_float(const lm_tensor *tensor);
 lamina_status lm_require_rank(const lm_tensor *tensor, int low, int high);
 lamina_status lm_require_count(const lm_tensor *tensor, int64_t count);
+lamina_status lm_require_shape(const lm_tensor *tensor, lamina_shape shape);
+/* For a reference that computes in float32 alone: other types are unsupported, not invalid. */
+lamina_status lm_require_reals(const lm_tensor *tensor);
 /* Inputs `first` onwards are all present and of one type. */
 lamina_status lm_require_same_types(const lm_node *node, int first);
 
@@ -128,6 +131,10 @@ lamina_status lm_choice_of(const lm_node *node, const char *name, const char *co
 
 /* The shape rule of an operator whose one output is shaped like input 0. */
 lamina_status lm_infer_same_shape(lm_node *node);
+/* These pass over an omitted output. The second is for LM_OP_DYNAMIC, and allocates too. */
+void lm_set_output_shape(lm_node *node, int output, lamina_shape shape);
+lamina_status lm_make_output(const lm_node *node, int output, lamina_type type, lamina_shape shape,
+                             const lm_evaluator *evaluator);
 /* For a reference that does no arithmetic. */
 lm_cost lm_no_cost(const lm_node *node);
 
@@ -158,6 +165,20 @@ static inline int64_t lm_offset(const int64_t *index, const int64_t *stride, int
     return offset;
 }
 
+/* A dense tensor as lines that run along one axis. */
+typedef struct lm_lines {
+    int64_t count, length, step;
+} lm_lines;
+
+static inline lm_lines lm_lines_along(const lamina_shape *shape, int axis) {
+    const int64_t step = lm_shape_product(shape, axis + 1, shape->rank);
+    return (lm_lines){lm_shape_product(shape, 0, axis) * step, shape->dim[axis], step};
+}
+
+static inline int64_t lm_line_element(const lm_lines *lines, int64_t line, int64_t position) {
+    return (line / lines->step * lines->length + position) * lines->step + line % lines->step;
+}
+
 /* Fills `to` in order with a box of `from`, which starts at element `first`. A stride may be 0 or negative. */
 void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lamina_shape *extent,
                  const int64_t *stride);
@@ -173,3 +194,8 @@ lamina_status lm_channel_axis_of(const lm_node *node, int *axis);
 
 extern const lm_op_family lm_conv_ops, lm_elementwise_ops, lm_layout_ops, lm_matrix_ops, lm_pad_ops, lm_pool_ops,
     lm_reduce_ops, lm_resize_ops, lm_shape_ops, lm_slice_ops;
+extern const lm_op_family lm_detection_ops;
+extern const lm_op_family lm_generate_ops;
+extern const lm_op_family lm_qlinear_ops;
+extern const lm_op_family lm_quantize_ops;
+extern const lm_op_family lm_rearrange_ops;

@@ -1,0 +1,107 @@
+/* Operators that repeat or regroup elements. */
+#include "graph/op/family.h"
+
+static lamina_status infer_tile(lm_node *node) {
+    lamina_shape *shape = &node->output[0]->shape;
+    lm_int_list repeats;
+    *shape = node->input[0]->shape;
+    LM_TRY(lm_require_count(node->input[1], shape->rank));
+    LM_TRY(lm_int_list_of(node->input[1], LAMINA_MAX_RANK, &repeats));
+    for (int axis = 0; axis < shape->rank; axis++) {
+        LM_REQUIRE(repeats.value[axis] >= 0, "a count of repeats is negative");
+        shape->dim[axis] = lm_saturating_mul(shape->dim[axis], repeats.value[axis]);
+    }
+    return LAMINA_OK;
+}
+
+static lamina_status tile(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    const lm_tensor *x = node->input[0];
+    lm_tensor *y = node->output[0];
+    int tiled = x->shape.rank; /* the axes up to the last that repeats */
+    while (tiled > 0 && x->shape.dim[tiled - 1] == y->shape.dim[tiled - 1])
+        tiled--;
+    const int outer = (int)lm_max(tiled - 1, 0);
+    const int64_t run = lm_shape_product(&x->shape, outer, x->shape.rank);
+    const int64_t row = lm_shape_product(&y->shape, outer, y->shape.rank);
+    int64_t stride[LAMINA_MAX_RANK], index[LAMINA_MAX_RANK] = {0}, written = 0;
+    lm_shape_strides(&x->shape, stride);
+    do {
+        int64_t source = 0;
+        for (int axis = 0; axis < outer; axis++)
+            source += index[axis] % x->shape.dim[axis] * stride[axis];
+        for (const int64_t end = written + row; written < end; written += run)
+            lm_copy_elements(y, written, x, source, run);
+    } while (lm_next_index(y->shape.dim, outer, index));
+    return LAMINA_OK;
+}
+
+/* A deep image and its wide twin are the same six axes in two orders. */
+enum { ITEM, CHANNEL, ROW, COLUMN, BLOCK_ROW, BLOCK_COLUMN, BLOCK_AXES };
+
+typedef struct block_layout {
+    int64_t extent[BLOCK_AXES];
+    const int *from, *to;
+    lamina_shape result;
+} block_layout;
+
+static lamina_status block_layout_of(const lm_node *node, block_layout *layout) {
+    static const int wide[2][BLOCK_AXES] = {{ITEM, CHANNEL, ROW, BLOCK_ROW, COLUMN, BLOCK_COLUMN},
+                                            {ITEM, ROW, BLOCK_ROW, COLUMN, BLOCK_COLUMN, CHANNEL}};
+    static const int deep[2][2][BLOCK_AXES] = {
+        {{ITEM, BLOCK_ROW, BLOCK_COLUMN, CHANNEL, ROW, COLUMN}, {ITEM, CHANNEL, BLOCK_ROW, BLOCK_COLUMN, ROW, COLUMN}},
+        {{ITEM, ROW, COLUMN, BLOCK_ROW, BLOCK_COLUMN, CHANNEL}, {ITEM, ROW, COLUMN, CHANNEL, BLOCK_ROW, BLOCK_COLUMN}}};
+    int mode;
+    LM_TRY(lm_choice_of(node, "mode", (const char *const[]){"DCR", "CRD", NULL}, &mode));
+    LM_TRY(lm_require_rank(node->input[0], 4, 4));
+    const int64_t *dim = node->input[0]->shape.dim, block = lm_attr_int(node, "blocksize", 0);
+    LM_REQUIRE(block > 0 && block <= INT16_MAX, "a block size of %" PRId64 " is out of range", block);
+    const bool last = lm_attr_int(node, "channel_axis", 1) != 1, widens = node->op == LM_OP_DEPTH_TO_SPACE;
+    const int channel = last ? 3 : 1, row = last ? 1 : 2;
+    const int64_t depth_divisor = widens ? block * block : 1, side_divisor = widens ? 1 : block;
+    LM_REQUIRE(dim[channel] % depth_divisor == 0 && dim[row] % side_divisor == 0 && dim[row + 1] % side_divisor == 0,
+               "shape %s does not divide into blocks of %" PRId64, lm_shape_format(&node->input[0]->shape).text, block);
+    *layout = (block_layout){
+        {dim[0], dim[channel] / depth_divisor, dim[row] / side_divisor, dim[row + 1] / side_divisor, block, block},
+        .from = widens ? deep[last][mode] : wide[last],
+        .to = widens ? wide[last] : deep[last][mode],
+        .result = node->input[0]->shape,
+    };
+    layout->result.dim[channel] = lm_saturating_mul(layout->extent[CHANNEL], side_divisor * side_divisor);
+    layout->result.dim[row] = layout->extent[ROW] * (widens ? block : 1);
+    layout->result.dim[row + 1] = layout->extent[COLUMN] * (widens ? block : 1);
+    return LAMINA_OK;
+}
+
+static lamina_status infer_blocks(lm_node *node) {
+    block_layout layout;
+    LM_TRY(block_layout_of(node, &layout));
+    node->output[0]->shape = layout.result;
+    return LAMINA_OK;
+}
+
+static lamina_status move_blocks(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    block_layout layout;
+    LM_TRY(block_layout_of(node, &layout));
+    int64_t source_stride[BLOCK_AXES], stride[BLOCK_AXES], dense = 1;
+    for (int i = BLOCK_AXES - 1; i >= 0; i--) {
+        source_stride[layout.from[i]] = dense;
+        dense *= layout.extent[layout.from[i]];
+    }
+    lamina_shape box = {.rank = BLOCK_AXES};
+    for (int i = 0; i < BLOCK_AXES; i++) {
+        box.dim[i] = layout.extent[layout.to[i]];
+        stride[i] = source_stride[layout.to[i]];
+    }
+    lm_copy_box(node->output[0], node->input[0], 0, &box, stride);
+    return LAMINA_OK;
+}
+
+static const lm_op_entry entries[] = {
+    {LM_OP_TILE, .row = {"Tile", LM_OP_MOVES, 2, 2, 1 << 1, infer_tile, .reference = tile}},
+    {LM_OP_DEPTH_TO_SPACE, .row = {"DepthToSpace", LM_OP_MOVES, 1, 1, .infer = infer_blocks, move_blocks}},
+    {LM_OP_SPACE_TO_DEPTH, .row = {"SpaceToDepth", LM_OP_MOVES, 1, 1, .infer = infer_blocks, move_blocks}},
+};
+
+const lm_op_family lm_rearrange_ops = LM_FAMILY(entries);
