@@ -3,7 +3,7 @@
 lm_sums_kind lm_sums_kind_of(const lm_node *node, int channel_axis) {
     const lm_tensor *x = node->input[0], *w = node->input[1], *y = node->output[0];
     const bool by_channel = w->quant.count > 1 && w->quant.axis == channel_axis && lamina_type_size(w->type) <= 2;
-    if (!(lm_is_per_tensor(w) || by_channel) || (y->quant.count && !lm_is_per_tensor(y)))
+    if (!(lm_is_per_tensor(w) || by_channel) || y->quant.count > 1)
         return LM_SUMS_REAL;
     if (lm_is_per_tensor(x))
         return LM_SUMS_INTEGER;
@@ -36,7 +36,7 @@ lamina_status lm_sums_begin(const lm_node *node, lm_sums_kind kind, int64_t dept
     if (kind == LM_SUMS_INTEGER)
         sums->input_scale = x->quant.scale[0];
     lm_clamp_of(node, &sums->low, &sums->high);
-    if (sums->output->quant.count)
+    if (lm_is_per_tensor(sums->output))
         lm_stored_clamp_of(node, &sums->stored_low, &sums->stored_high);
     LM_TRY(operands_of(x, arena, &sums->input));
     return operands_of(w, arena, &sums->weights);
@@ -72,12 +72,15 @@ void lm_sums_store(const lm_sums *sums, int64_t index, int64_t channel, double s
     const bool exact = sums->kind == LM_SUMS_INTEGER;
     const bool bias_in_sum = exact && bias && (y->quant.count || !lm_type_is_float(bias->type));
     const int64_t total = (int64_t)sum + (bias_in_sum ? lm_integer_bias(bias, channel, scale) : 0);
-    if (exact && y->quant.count) {
+    if (exact && lm_is_per_tensor(y)) {
         const float ratio = lm_sum_scale(sums->input_scale, weight_scale, y->quant.scale[0]);
         lm_store_int(y, index,
                      lm_requantize((float)total, ratio, y->quant.zero[0], sums->stored_low, sums->stored_high));
-    } else if (exact && !lm_type_is_float(y->type)) {
-        lm_store_int(y, index, total); /* the integer operators want the sum itself */
+    } else if (exact && y->quant.count) {
+        /* A 32-bit output has more digits than a float; at the sum's own scale it is the sum. */
+        const double real = fmin(fmax((double)total * scale, sums->low), sums->high);
+        const double stored = rint(real / y->quant.scale[0]) + y->quant.zero[0];
+        lm_store_number(y, index, fmin(fmax(stored, (double)lm_type_min(y->type)), (double)lm_type_max(y->type)));
     } else {
         const float real = (float)total * scale + (bias && !bias_in_sum ? real_bias(bias, channel) : -0.0f);
         lm_store_real(y, index, lm_bound(real, sums->low, sums->high));
