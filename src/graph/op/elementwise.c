@@ -226,10 +226,10 @@ enum { ON_REALS = LM_OP_ELEMENTWISE | LM_OP_REAL };
 
 #define FORMULA(op, name, inputs, rule) \
     { \
-        op, .row = { name, ON_REALS, inputs, inputs, 0, rule, run_formula } \
+        op, .row = { name, ON_REALS, inputs, inputs, 0, .infer = rule, run_formula } \
     }
 #define PREDICATE(op, name, inputs, rule) \
-    { op, .row = {name, ON_REALS, inputs, inputs, 0, rule, run_formula}, .type = lm_gives_bool }
+    { op, .row = {name, ON_REALS, inputs, inputs, 0, .infer = rule, run_formula}, .type = lm_gives_bool }
 
 static const lm_op_entry entries[] = {
     FORMULA(LM_OP_ACOS, "Acos", 1, infer_floats),
@@ -287,16 +287,16 @@ static const lm_op_entry entries[] = {
     PREDICATE(LM_OP_GREATER_OR_EQUAL, "GreaterOrEqual", 2, infer_alike),
     PREDICATE(LM_OP_LESS, "Less", 2, infer_alike),
     PREDICATE(LM_OP_LESS_OR_EQUAL, "LessOrEqual", 2, infer_alike),
-    {LM_OP_MAX, .row = {"Max", ON_REALS, 1, LM_ANY_COUNT, 0, infer_alike, run_variadic}},
-    {LM_OP_MEAN, .row = {"Mean", ON_REALS, 1, LM_ANY_COUNT, 0, infer_floats, run_variadic}},
-    {LM_OP_MIN, .row = {"Min", ON_REALS, 1, LM_ANY_COUNT, 0, infer_alike, run_variadic}},
-    {LM_OP_SUM, .row = {"Sum", ON_REALS, 1, LM_ANY_COUNT, 0, infer_numbers, run_variadic}},
-    {LM_OP_CLIP, .row = {"Clip", ON_REALS, 1, 3, 0, infer_clip, run_clip}},
-    {LM_OP_WHERE, .row = {"Where", ON_REALS, 3, 3, 0, infer_where, run_where}, .type = type_of_input_1},
-    {LM_OP_CAST, .row = {"Cast", LM_OP_ELEMENTWISE, 1, 1, 0, infer_cast, run_cast}, .type = type_of_cast},
-    {LM_OP_CAST_LIKE, .row = {"CastLike", 0, 2, 2, 0, infer_cast, run_cast}, .type = type_of_input_1},
-    {LM_OP_CONVERT, .row = {"Convert", ON_REALS, 1, 1, 0, infer_cast, run_cast}, .type = lm_gives_float32},
-    {LM_OP_TABLE, .row = {"Table", 0, 2, 2, 0, infer_table, run_table}, .type = type_of_input_1},
+    {LM_OP_MAX, .row = {"Max", ON_REALS, 1, LM_ANY_COUNT, 0, .infer = infer_alike, run_variadic}},
+    {LM_OP_MEAN, .row = {"Mean", ON_REALS, 1, LM_ANY_COUNT, 0, .infer = infer_floats, run_variadic}},
+    {LM_OP_MIN, .row = {"Min", ON_REALS, 1, LM_ANY_COUNT, 0, .infer = infer_alike, run_variadic}},
+    {LM_OP_SUM, .row = {"Sum", ON_REALS, 1, LM_ANY_COUNT, 0, .infer = infer_numbers, run_variadic}},
+    {LM_OP_CLIP, .row = {"Clip", ON_REALS, 1, 3, 0, .infer = infer_clip, run_clip}},
+    {LM_OP_WHERE, .row = {"Where", ON_REALS, 3, 3, 0, .infer = infer_where, run_where}, .type = type_of_input_1},
+    {LM_OP_CAST, .row = {"Cast", LM_OP_ELEMENTWISE, 1, 1, 0, .infer = infer_cast, run_cast}, .type = type_of_cast},
+    {LM_OP_CAST_LIKE, .row = {"CastLike", 0, 2, 2, 0, .infer = infer_cast, run_cast}, .type = type_of_input_1},
+    {LM_OP_CONVERT, .row = {"Convert", ON_REALS, 1, 1, 0, .infer = infer_cast, run_cast}, .type = lm_gives_float32},
+    {LM_OP_TABLE, .row = {"Table", 0, 2, 2, 0, .infer = infer_table, run_table}, .type = type_of_input_1},
 };
 
 const lm_op_family lm_elementwise_ops = LM_FAMILY(entries);

@@ -150,7 +150,7 @@ void lm_broadcast_strides(const lamina_shape *shape, int rank, int64_t stride[LA
 
 /* Steps an index, which starts as zeros, in row-major order. False once it has wrapped round. */
 static inline bool lm_next_index(const int64_t *extent, int rank, int64_t *index) {
-    for (int axis = rank - 1; axis >= 0; axis--) {
+    for (int axis = rank; axis-- > 0;) {
         if (++index[axis] < extent[axis])
             return true;
         index[axis] = 0;

@@ -94,10 +94,10 @@ static lamina_status run_expand(const lm_node *node, const lm_evaluator *evaluat
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_CONCAT, .row = {"Concat", LM_OP_MOVES, 1, LM_ANY_COUNT, 0, infer_join, run_join}},
-    {LM_OP_EXPAND, .row = {"Expand", LM_OP_MOVES, 2, 2, 1U << 1, infer_expand, run_expand}},
-    {LM_OP_STACK, .row = {"Stack", LM_OP_MOVES, 1, LM_ANY_COUNT, 0, infer_join, run_join}},
-    {LM_OP_TRANSPOSE, .row = {"Transpose", LM_OP_MOVES, 1, 1, 0, infer_transpose, run_transpose}},
+    {LM_OP_CONCAT, .row = {"Concat", LM_OP_MOVES, 1, LM_ANY_COUNT, 0, .infer = infer_join, run_join}},
+    {LM_OP_EXPAND, .row = {"Expand", LM_OP_MOVES, 2, 2, 1U << 1, .infer = infer_expand, run_expand}},
+    {LM_OP_STACK, .row = {"Stack", LM_OP_MOVES, 1, LM_ANY_COUNT, 0, .infer = infer_join, run_join}},
+    {LM_OP_TRANSPOSE, .row = {"Transpose", LM_OP_MOVES, 1, 1, 0, .infer = infer_transpose, run_transpose}},
 };
 
 const lm_op_family lm_layout_ops = LM_FAMILY(entries);

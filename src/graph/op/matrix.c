@@ -221,7 +221,7 @@ static lm_cost cost_of_product(const lm_node *node) {
 
 #define PRODUCT(op, name) \
     { \
-        op, .row = {name, LM_OP_SUMS, 2, 3, 0, infer_product, run_product, cost_of_product}, \
+        op, .row = {name, LM_OP_SUMS, 2, 3, 0, .infer = infer_product, run_product, cost_of_product}, \
             .takes_stored = sums_integers \
     }
 

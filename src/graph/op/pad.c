@@ -49,7 +49,7 @@ static lamina_status infer_pad(lm_node *node) {
 }
 
 static int64_t wrap(int64_t at, int64_t period) {
-    return (at % period + period) % period;
+    return period > 0 ? (at % period + period) % period : 0;
 }
 
 /* The index that stands for `at`, which may be outside `extent`; -1 for the fill. */
@@ -59,7 +59,7 @@ static int64_t fold_index(lm_pad_mode mode, int64_t at, int64_t extent) {
     switch (mode) {
     case LM_PAD_EDGE: return lm_clamp(at, 0, extent - 1);
     case LM_PAD_WRAP: return wrap(at, extent);
-    case LM_PAD_REFLECT: at = wrap(at, lm_max(2 * extent - 2, 1)); return at < extent ? at : 2 * extent - 2 - at;
+    case LM_PAD_REFLECT: at = wrap(at, 2 * extent - 2); return at < extent ? at : 2 * extent - 2 - at;
     case LM_PAD_SYMMETRIC: at = wrap(at, 2 * extent); return at < extent ? at : 2 * extent - 1 - at;
     default: return -1;
     }
@@ -93,7 +93,7 @@ static lamina_status run_pad(const lm_node *node, const lm_evaluator *evaluator)
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_PAD, .row = {"Pad", LM_OP_MOVES, 2, 4, 1U << INPUT_PADS | 1U << INPUT_AXES, infer_pad, run_pad},
+    {LM_OP_PAD, .row = {"Pad", LM_OP_MOVES, 2, 4, 1U << INPUT_PADS | 1U << INPUT_AXES, .infer = infer_pad, run_pad},
      .takes_stored = lm_keeps_encoding},
 };
 

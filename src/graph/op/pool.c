@@ -124,9 +124,9 @@ static lm_cost cost_of_pool(const lm_node *node) {
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_AVERAGE_POOL, .row = {"AveragePool", LM_OP_REAL, 1, 1, 0, infer_pool, run_pool, cost_of_pool},
+    {LM_OP_AVERAGE_POOL, .row = {"AveragePool", LM_OP_REAL, 1, 1, 0, .infer = infer_pool, run_pool, cost_of_pool},
      .takes_stored = lm_mean_is_integer},
-    {LM_OP_MAX_POOL, .row = {"MaxPool", LM_OP_MOVES, 1, 1, 0, infer_pool, run_pool, cost_of_pool},
+    {LM_OP_MAX_POOL, .row = {"MaxPool", LM_OP_MOVES, 1, 1, 0, .infer = infer_pool, run_pool, cost_of_pool},
      .type = lm_gives_values_and_indices},
 };
 

@@ -268,9 +268,9 @@ static lm_cost cost_of_batch_norm(const lm_node *node) {
 }
 
 #define REDUCTION(name) \
-    { name, LM_OP_REAL, 1, 2, 1U << 1, infer_reduce, run_spans, cost_per_input }
+    { name, LM_OP_REAL, 1, 2, 1U << 1, .infer = infer_reduce, run_spans, cost_per_input }
 #define SPANNING(name, flags, rule, cost) \
-    { name, flags, 1, 1, 0, rule, run_spans, cost }
+    { name, flags, 1, 1, 0, .infer = rule, run_spans, cost }
 
 static const lm_op_entry entries[] = {
     {LM_OP_REDUCE_L1, .row = REDUCTION("ReduceL1")},
@@ -291,7 +291,7 @@ static const lm_op_entry entries[] = {
     {LM_OP_SOFTMAX, .row = SPANNING("Softmax", LM_OP_REAL, infer_softmax, cost_of_softmax)},
     {LM_OP_LOG_SOFTMAX, .row = SPANNING("LogSoftmax", LM_OP_REAL, infer_softmax, cost_of_softmax)},
     {LM_OP_BATCH_NORMALIZATION,
-     .row = {"BatchNormalization", LM_OP_REAL, 5, 5, 0, infer_batch_norm, run_batch_norm, cost_of_batch_norm}},
+     .row = {"BatchNormalization", LM_OP_REAL, 5, 5, 0, .infer = infer_batch_norm, run_batch_norm, cost_of_batch_norm}},
 };
 
 const lm_op_family lm_reduce_ops = LM_FAMILY(entries);

@@ -299,8 +299,8 @@ static lm_cost cost_of_resize(const lm_node *node) {
 
 static const lm_op_entry entries[] = {
     {LM_OP_RESIZE,
-     .row = {"Resize", LM_OP_REAL, 1, 4, 1U << INPUT_ROI | 1U << INPUT_SCALES | 1U << INPUT_SIZES, infer_resize,
-             run_resize, cost_of_resize},
+     .row = {"Resize", LM_OP_REAL, 1, 4, 1U << INPUT_ROI | 1U << INPUT_SCALES | 1U << INPUT_SIZES,
+             .infer = infer_resize, run_resize, cost_of_resize},
      .takes_stored = picks_stored},
 };
 

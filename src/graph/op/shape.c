@@ -132,15 +132,16 @@ static lamina_status run_constant(const lm_node *node, const lm_evaluator *evalu
 enum { RESHAPES = LM_OP_MOVES | LM_OP_RESHAPES };
 
 static const lm_op_entry entries[] = {
-    {LM_OP_FLATTEN, .row = {"Flatten", RESHAPES, 1, 1, 0, infer_flatten, run_copy}},
-    {LM_OP_IDENTITY, .row = {"Identity", RESHAPES, 1, 1, 0, lm_infer_same_shape, run_copy}},
-    {LM_OP_RESHAPE, .row = {"Reshape", RESHAPES, 2, 2, 1U << 1, infer_reshape, run_copy}},
-    {LM_OP_SQUEEZE, .row = {"Squeeze", RESHAPES, 1, 2, 1U << 1, infer_squeeze, run_copy}},
-    {LM_OP_UNSQUEEZE, .row = {"Unsqueeze", RESHAPES, 2, 2, 1U << 1, infer_unsqueeze, run_copy}},
-    {LM_OP_SHAPE, .row = {"Shape", LM_OP_READS_SHAPE, 1, 1, 0, infer_shape, run_shape, lm_no_cost},
+    {LM_OP_FLATTEN, .row = {"Flatten", RESHAPES, 1, 1, 0, .infer = infer_flatten, run_copy}},
+    {LM_OP_IDENTITY, .row = {"Identity", RESHAPES, 1, 1, 0, .infer = lm_infer_same_shape, run_copy}},
+    {LM_OP_RESHAPE, .row = {"Reshape", RESHAPES, 2, 2, 1U << 1, .infer = infer_reshape, run_copy}},
+    {LM_OP_SQUEEZE, .row = {"Squeeze", RESHAPES, 1, 2, 1U << 1, .infer = infer_squeeze, run_copy}},
+    {LM_OP_UNSQUEEZE, .row = {"Unsqueeze", RESHAPES, 2, 2, 1U << 1, .infer = infer_unsqueeze, run_copy}},
+    {LM_OP_SHAPE, .row = {"Shape", LM_OP_READS_SHAPE, 1, 1, 0, .infer = infer_shape, run_shape, lm_no_cost},
      .type = lm_gives_int64},
-    {LM_OP_SIZE, .row = {"Size", LM_OP_READS_SHAPE, 1, 1, 0, infer_size, run_size, lm_no_cost}, .type = lm_gives_int64},
-    {LM_OP_CONSTANT, .row = {"Constant", 0, 0, 0, 0, infer_constant, run_constant, lm_no_cost},
+    {LM_OP_SIZE, .row = {"Size", LM_OP_READS_SHAPE, 1, 1, 0, .infer = infer_size, run_size, lm_no_cost},
+     .type = lm_gives_int64},
+    {LM_OP_CONSTANT, .row = {"Constant", 0, 0, 0, 0, .infer = infer_constant, run_constant, lm_no_cost},
      .type = type_of_constant},
 };
 

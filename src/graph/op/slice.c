@@ -187,11 +187,12 @@ static bool slice_of_gather(const lm_node *node, int output, lm_slice *slice) {
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_GATHER, .row = {"Gather", LM_OP_MOVES, 2, 2, 0, infer_gather, run_gather, .slice = slice_of_gather}},
-    {LM_OP_SLICE, .row = {"Slice", LM_OP_MOVES, 3, 5, ~1U, infer_slice, run_slice, .slice = slice_of_slice}},
-    {LM_OP_SPLIT, .row = {"Split", LM_OP_MOVES, 1, 2, 1U << 1, infer_parts, run_parts, .slice = slice_of_part},
+    {LM_OP_GATHER,
+     .row = {"Gather", LM_OP_MOVES, 2, 2, 0, .infer = infer_gather, run_gather, .slice = slice_of_gather}},
+    {LM_OP_SLICE, .row = {"Slice", LM_OP_MOVES, 3, 5, ~1U, .infer = infer_slice, run_slice, .slice = slice_of_slice}},
+    {LM_OP_SPLIT, .row = {"Split", LM_OP_MOVES, 1, 2, 1U << 1, .infer = infer_parts, run_parts, .slice = slice_of_part},
      .may_omit_output = true},
-    {LM_OP_UNSTACK, .row = {"Unstack", LM_OP_MOVES, 1, 1, 0, infer_parts, run_parts, .slice = slice_of_part},
+    {LM_OP_UNSTACK, .row = {"Unstack", LM_OP_MOVES, 1, 1, 0, .infer = infer_parts, run_parts, .slice = slice_of_part},
      .may_omit_output = true},
 };
 
