@@ -2,6 +2,7 @@
  * readers bring other opsets and formats to that form. Beyond ONNX:
  * - A spatial operator's "channel_axis" is 1, the default, or -1 for channels last.
  * - "clamp_min" and "clamp_max" bound the real values of any arithmetic operator's first output.
+ * - "index_type" is the lamina_type of an output of indices or extents, where it is not int64.
  * - A quantised or float16 tensor stands for its real values; see LM_OP_REAL in op.h. */
 #pragma once
 
@@ -71,6 +72,7 @@ typedef enum lm_op {
     LM_OP_CONVERT, /* the same real values in the output's own type and quantisation */
     LM_OP_FLOOR_DIV,
     LM_OP_FLOOR_MOD,
+    LM_OP_NOT_EQUAL,
     LM_OP_RSQRT,
     LM_OP_SQUARE,
     LM_OP_SQUARED_DIFFERENCE,
@@ -95,8 +97,8 @@ typedef enum lm_op {
     LM_OP_GATHER_ELEMENTS,
     LM_OP_GATHER_ND,
     LM_OP_IDENTITY,
-    LM_OP_ONE_HOT,
-    LM_OP_PAD,
+    LM_OP_ONE_HOT, /* with "wrap" 0, a negative index is out of range */
+    LM_OP_PAD,     /* with "paired", each axis's two amounts stand together */
     LM_OP_RANGE,
     LM_OP_RESHAPE,
     LM_OP_SCATTER_ELEMENTS,
@@ -105,7 +107,7 @@ typedef enum lm_op {
     LM_OP_SIZE,
     LM_OP_SLICE,
     LM_OP_SPACE_TO_DEPTH,
-    LM_OP_SPLIT,
+    LM_OP_SPLIT, /* a size of -1 takes the rest */
     LM_OP_SQUEEZE,
     LM_OP_TILE,
     LM_OP_TRANSPOSE,
@@ -114,13 +116,19 @@ typedef enum lm_op {
     LM_OP_CONSTANT, /* the tensor "value" */
     LM_OP_STACK,    /* joins its inputs along a new "axis" */
     LM_OP_UNSTACK,  /* one output per index along "axis", which is dropped */
+    /* TensorFlow's operators of these names. */
+    LM_OP_STRIDED_SLICE,  /* (x, begin, end, strides) with its five masks; "relative_end" counts ends from the begins */
+    LM_OP_SIZED_SLICE,    /* (x, begin, size) */
+    LM_OP_BATCH_GATHER,   /* Gather with "batch_dims" */
+    LM_OP_BATCH_TO_SPACE, /* (x, block shape, crops) */
+    LM_OP_SPACE_TO_BATCH, /* (x, block shape, paddings) */
 
     /* Windows and matrices. "weight_layout" is "OHWI" or "IHWO" where it is not ONNX's; a "group" of 0 is inferred from
      * the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range, per batch item) to
      * meet quantised weights. */
     LM_OP_AVERAGE_POOL,
     LM_OP_CONV,
-    LM_OP_CONV_TRANSPOSE,
+    LM_OP_CONV_TRANSPOSE, /* input 3 may stand for "output_shape" */
     LM_OP_EINSUM,
     LM_OP_GEMM,
     LM_OP_GLOBAL_AVERAGE_POOL,
@@ -130,6 +138,8 @@ typedef enum lm_op {
     LM_OP_MAX_POOL,
     LM_OP_RESIZE,
     LM_OP_FULLY_CONNECTED, /* (x, weights [out, in], bias): x is rows of `in`; "keepdims" keeps its leading axes */
+    LM_OP_ARGMAX_POOL,     /* MaxPool whose second output is each maximum's place within its window */
+    LM_OP_UNPOOL,          /* (values, places): the inverse, with zeros elsewhere */
 
     /* Reductions and normalisations. With "flatten" set, a softmax spans "axis" and all axes after it. */
     LM_OP_ARGMAX,
@@ -157,9 +167,12 @@ typedef enum lm_op {
 
     /* Detection. */
     LM_OP_NON_MAX_SUPPRESSION,
-    LM_OP_NONZERO,
+    LM_OP_NONZERO, /* with "transposed", one row per element */
     LM_OP_ROI_ALIGN,
     LM_OP_DETECTION_POST_PROCESS, /* SSD decoding and suppression: gives boxes, classes, scores and their count */
+    /* (boxes, scores, limit, overlap, score threshold, soft sigma): gives `limit` indices, padded with zeros, then
+     * their scores if there is a sigma, then their count. */
+    LM_OP_PADDED_SUPPRESSION,
 
     /* Recurrence and control flow. What a subgraph uses of outer graphs follows the node's other inputs, "captures" of
      * them, and follows the subgraph's own inputs in the same order. */
@@ -167,6 +180,7 @@ typedef enum lm_op {
     LM_OP_IF,
     LM_OP_LOOP,
     LM_OP_LSTM,
+    LM_OP_WHILE, /* passes its inputs through "body" for as long as "condition" holds of them */
 
     LM_OP_COUNT
 } lm_op;

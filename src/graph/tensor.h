@@ -19,6 +19,7 @@ typedef struct lm_tensor {
     lamina_type type;
     lamina_shape shape;
     const char *const *dim_name; /* NULL, or one per axis: a free dimension's name or NULL */
+    const int64_t *default_dim;  /* NULL, or one per axis: the extent that the file suggests for a free dimension */
     lm_quant quant;
     void *data;         /* dense and aligned for its type; in a graph, set on constants alone and never written */
     lm_node *producer;  /* NULL for constants and graph inputs */

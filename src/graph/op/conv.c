@@ -112,7 +112,8 @@ static lm_cost cost_of_conv(const lm_node *node) {
 static const lm_op_entry entries[] = {
     {LM_OP_CONV, .row = {"Conv", LM_OP_SUMS, 2, 3, 0, .infer = infer_conv, run_conv, cost_of_conv},
      .takes_stored = sums_integers},
-    {LM_OP_CONV_TRANSPOSE, .row = {"ConvTranspose", LM_OP_SUMS, 2, 3, 0, .infer = infer_conv, run_conv, cost_of_conv},
+    {LM_OP_CONV_TRANSPOSE,
+     .row = {"ConvTranspose", LM_OP_SUMS, 2, 4, 1U << 3, .infer = infer_conv, run_conv, cost_of_conv},
      .takes_stored = sums_integers},
 };
 

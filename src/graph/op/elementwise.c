@@ -283,6 +283,7 @@ static const lm_op_entry entries[] = {
     PREDICATE(LM_OP_OR, "Or", 2, infer_bools),
     PREDICATE(LM_OP_XOR, "Xor", 2, infer_bools),
     PREDICATE(LM_OP_EQUAL, "Equal", 2, infer_alike),
+    PREDICATE(LM_OP_NOT_EQUAL, "NotEqual", 2, infer_alike),
     PREDICATE(LM_OP_GREATER, "Greater", 2, infer_alike),
     PREDICATE(LM_OP_GREATER_OR_EQUAL, "GreaterOrEqual", 2, infer_alike),
     PREDICATE(LM_OP_LESS, "Less", 2, infer_alike),

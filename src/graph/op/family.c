@@ -6,8 +6,8 @@ lamina_type lm_gives_bool(const lm_node *node, int output) {
 }
 
 lamina_type lm_gives_int64(const lm_node *node, int output) {
-    (void)node, (void)output;
-    return LAMINA_INT64;
+    (void)output;
+    return lm_attr_int(node, "index_type", LAMINA_INT64) == LAMINA_INT32 ? LAMINA_INT32 : LAMINA_INT64;
 }
 
 lamina_type lm_gives_float32(const lm_node *node, int output) {
@@ -16,7 +16,7 @@ lamina_type lm_gives_float32(const lm_node *node, int output) {
 }
 
 lamina_type lm_gives_values_and_indices(const lm_node *node, int output) {
-    return output ? LAMINA_INT64 : node->input[0]->type;
+    return output ? lm_gives_int64(node, output) : node->input[0]->type;
 }
 
 lamina_status lm_require_type(const lm_tensor *tensor, lamina_type type) {

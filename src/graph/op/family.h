@@ -187,6 +187,10 @@ void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lami
  * -1 gives the element at `fill`. */
 void lm_copy_indexed(lm_tensor *to, const lm_tensor *from, int64_t *const *source, const void *fill);
 
+/* Narrows one axis of `slice`, which is whole so far, by Python's rules. */
+void lm_narrow_axis(lm_slice *slice, int64_t axis, int64_t start, int64_t end, int64_t step);
+void lm_copy_slice(lm_tensor *y, const lm_tensor *x, const lm_slice *slice);
+
 /* Of a spatial operator's "channel_axis". */
 lamina_status lm_channel_axis_of(const lm_node *node, int *axis);
 
@@ -194,6 +198,7 @@ lamina_status lm_channel_axis_of(const lm_node *node, int *axis);
 
 extern const lm_op_family lm_conv_ops, lm_elementwise_ops, lm_layout_ops, lm_matrix_ops, lm_pad_ops, lm_pool_ops,
     lm_reduce_ops, lm_resize_ops, lm_shape_ops, lm_slice_ops;
+extern const lm_op_family lm_strided_slice_ops;
 extern const lm_op_family lm_detection_ops;
 extern const lm_op_family lm_generate_ops;
 extern const lm_op_family lm_qlinear_ops;

@@ -90,10 +90,11 @@ static lamina_status one_hot(const lm_node *node, const lm_evaluator *evaluator)
     int axis;
     LM_TRY(lm_axis_of(node, -1, y->shape.rank, &axis));
     const lm_lines lines = lm_lines_along(&y->shape, axis);
+    const int64_t lowest = lm_attr_int(node, "wrap", 1) ? -lines.length : 0;
     fill(y, values, 0);
     for (int64_t line = 0; line < lines.count; line++) {
         const int64_t hot = lm_tensor_int(indices, line);
-        if (hot >= -lines.length && hot < lines.length)
+        if (hot >= lowest && hot < lines.length)
             lm_copy_elements(y, lm_line_element(&lines, line, hot < 0 ? hot + lines.length : hot), values, 1, 1);
     }
     return LAMINA_OK;

@@ -15,8 +15,10 @@ lamina_status lm_pad_of(const lm_node *node, lm_pad *pad) {
     const int count = lm_input(node, INPUT_AXES) ? axes.count : shape->rank;
     LM_TRY(lm_require_count(node->input[INPUT_PADS], 2 * (int64_t)count));
     *pad = (lm_pad){.mode = (lm_pad_mode)mode};
+    const bool paired = lm_attr_int(node, "paired", 0);
     for (int i = 0; i < count; i++) {
-        const int64_t axis = axes.count ? axes.value[i] : i, begin = pads.value[i], end = pads.value[count + i];
+        const int64_t axis = axes.count ? axes.value[i] : i;
+        const int64_t begin = pads.value[paired ? 2 * i : i], end = pads.value[paired ? 2 * i + 1 : count + i];
         LM_REQUIRE(lm_min(begin, end) > -limit && lm_max(begin, end) < limit && shape->dim[axis] + begin + end >= 0,
                    "pads of %" PRId64 " and %" PRId64 " are out of range for shape %s", begin, end,
                    lm_shape_format(shape).text);

@@ -101,6 +101,7 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     case LM_OP_ADD: return x + y;
     case LM_OP_DIV: return x / y;
     case LM_OP_EQUAL: return x == y;
+    case LM_OP_NOT_EQUAL: return x != y;
     case LM_OP_FLOOR_DIV: return floor(x / y);
     case LM_OP_FLOOR_MOD: return floor_mod(x, y);
     case LM_OP_GREATER: return x > y;
@@ -166,6 +167,7 @@ static uint64_t on_integers(lm_op op, uint64_t x, uint64_t y, bool is_unsigned) 
     case LM_OP_AND: return x && y;
     case LM_OP_DIV: return quotient(x, y, is_unsigned);
     case LM_OP_EQUAL: return x == y;
+    case LM_OP_NOT_EQUAL: return x != y;
     case LM_OP_FLOOR_DIV: return floor_quotient(x, y, is_unsigned);
     case LM_OP_FLOOR_MOD: return y ? x - floor_quotient(x, y, is_unsigned) * y : 0;
     case LM_OP_GREATER: return !less && x != y;

@@ -13,7 +13,7 @@ static lm_slice slab_of(const lamina_shape *shape, int axis, int64_t start, int6
     return slice;
 }
 
-static void copy_slice(lm_tensor *y, const lm_tensor *x, const lm_slice *slice) {
+void lm_copy_slice(lm_tensor *y, const lm_tensor *x, const lm_slice *slice) {
     int64_t stride[LAMINA_MAX_RANK];
     lm_shape_strides(&x->shape, stride);
     const int64_t first = lm_offset(slice->start, stride, x->shape.rank);
@@ -23,7 +23,7 @@ static void copy_slice(lm_tensor *y, const lm_tensor *x, const lm_slice *slice) 
 }
 
 /* Bounds are clamped in 64 bits. A step that is never taken becomes 1, so that every step is less than its extent. */
-static void narrow_axis(lm_slice *slice, int64_t axis, int64_t start, int64_t end, int64_t step) {
+void lm_narrow_axis(lm_slice *slice, int64_t axis, int64_t start, int64_t end, int64_t step) {
     const int64_t size = slice->extent.dim[axis];
     const bool back = step < 0;
     start = lm_clamp(start < 0 ? start + size : start, 0, size - back);
@@ -50,7 +50,7 @@ static lamina_status decode_slice(const lm_node *node, lm_slice *slice) {
     for (int i = 0; i < starts.count; i++) {
         const int64_t step = steps.count ? steps.value[i] : 1;
         LM_REQUIRE(step != 0, "a step is 0");
-        narrow_axis(slice, axes.count ? axes.value[i] : i, starts.value[i], ends.value[i], step);
+        lm_narrow_axis(slice, axes.count ? axes.value[i] : i, starts.value[i], ends.value[i], step);
     }
     return LAMINA_OK;
 }
@@ -66,7 +66,7 @@ static lamina_status run_slice(const lm_node *node, const lm_evaluator *evaluato
     (void)evaluator;
     lm_slice slice;
     LM_TRY(decode_slice(node, &slice));
-    copy_slice(node->output[0], node->input[0], &slice);
+    lm_copy_slice(node->output[0], node->input[0], &slice);
     return LAMINA_OK;
 }
 
@@ -79,10 +79,22 @@ static const lm_tensor *sizes_of(const lm_node *node) {
     return sizes && lm_tensor_count(sizes) ? sizes : NULL;
 }
 
+/* What the other sizes leave of the axis. */
+static int64_t remaining_extent(const lm_node *node, int axis, int part) {
+    int64_t rest = node->input[0]->shape.dim[axis];
+    for (int i = 0; i < node->output_count && rest >= 0; i++) {
+        const int64_t size = i == part ? 0 : lm_tensor_int(sizes_of(node), i);
+        rest = size < 0 ? -1 : rest - size;
+    }
+    return rest;
+}
+
 /* For Split and Unstack. Without sizes the parts are equal, except that the last may be short. */
 static int64_t part_extent(const lm_node *node, int axis, int part) {
-    if (sizes_of(node))
-        return lm_tensor_int(sizes_of(node), part);
+    if (sizes_of(node)) {
+        const int64_t given = lm_tensor_int(sizes_of(node), part);
+        return given == -1 ? remaining_extent(node, axis, part) : given;
+    }
     const int64_t size = node->input[0]->shape.dim[axis], share = lm_ceil_div(size, node->output_count);
     return lm_clamp(size - part * share, 0, share);
 }
@@ -120,7 +132,7 @@ static lamina_status run_parts(const lm_node *node, const lm_evaluator *evaluato
     for (int i = 0; i < node->output_count; i++) {
         const lm_slice slice = slab_of(&x->shape, axis, start, part_extent(node, axis, i));
         if (node->output[i])
-            copy_slice(node->output[i], x, &slice);
+            lm_copy_slice(node->output[i], x, &slice);
         start += slice.extent.dim[axis];
     }
     return LAMINA_OK;

@@ -126,7 +126,8 @@ static lamina_status size_transposed(const lm_node *node, auto_pad mode, lm_wind
     int64_t extra[LM_MAX_SPATIAL] = {0};
     lm_int_list wanted; /* some exporters include the batch and channels */
     LM_TRY(list_of(node, "output_padding", window->rank, 0, extra));
-    LM_TRY(lm_int_list_of_attr(node, "output_shape", window->rank + 2, &wanted));
+    LM_TRY(lm_input(node, 3) ? lm_int_list_of(node->input[3], window->rank + 2, &wanted)
+                             : lm_int_list_of_attr(node, "output_shape", window->rank + 2, &wanted));
     LM_REQUIRE(!wanted.count || wanted.count == window->rank || wanted.count == window->rank + 2,
                "output_shape has %d values for %d spatial axes", wanted.count, window->rank);
     const int64_t *wanted_extent = wanted.value + (wanted.count > window->rank ? window->first_spatial_axis : 0);
@@ -140,7 +141,7 @@ static lamina_status size_transposed(const lm_node *node, auto_pad mode, lm_wind
                    "an input of shape %s gives an extent of %" PRId64, lm_shape_format(&node->input[0]->shape).text,
                    window->out[i]);
         if (wanted.count || same)
-            share_padding(window, i, full - window->out[i], mode == PAD_SAME_UPPER);
+            share_padding(window, i, full - window->out[i], mode == PAD_SAME_UPPER || lm_input(node, 3));
     }
     return LAMINA_OK;
 }
