@@ -13,15 +13,21 @@ typedef enum lm_op {
     /* Element-wise. */
     LM_OP_ABS,
     LM_OP_ACOS,
+    LM_OP_ACOSH,
     LM_OP_ASIN,
+    LM_OP_ASINH,
     LM_OP_ATAN,
+    LM_OP_ATANH,
+    LM_OP_BITWISE_NOT,
     LM_OP_CEIL,
     LM_OP_CELU,
     LM_OP_CLIP,
     LM_OP_COS,
+    LM_OP_COSH,
     LM_OP_ELU,
     LM_OP_ERF,
     LM_OP_EXP,
+    LM_OP_EXPM1,
     LM_OP_FLOOR,
     LM_OP_GELU,
     LM_OP_HARD_SIGMOID,
@@ -30,6 +36,7 @@ typedef enum lm_op {
     LM_OP_IS_NAN,
     LM_OP_LEAKY_RELU,
     LM_OP_LOG,
+    LM_OP_LOG1P,
     LM_OP_MISH,
     LM_OP_NEG,
     LM_OP_NOT,
@@ -37,9 +44,11 @@ typedef enum lm_op {
     LM_OP_RELU,
     LM_OP_ROUND,
     LM_OP_SELU,
+    LM_OP_SHRINK,
     LM_OP_SIGMOID,
     LM_OP_SIGN,
     LM_OP_SIN,
+    LM_OP_SINH,
     LM_OP_SOFTPLUS,
     LM_OP_SOFTSIGN,
     LM_OP_SQRT,
@@ -49,6 +58,10 @@ typedef enum lm_op {
     LM_OP_THRESHOLDED_RELU,
     LM_OP_ADD,
     LM_OP_AND,
+    LM_OP_BIT_SHIFT,
+    LM_OP_BITWISE_AND,
+    LM_OP_BITWISE_OR,
+    LM_OP_BITWISE_XOR,
     LM_OP_DIV,
     LM_OP_EQUAL,
     LM_OP_GREATER,
@@ -88,10 +101,13 @@ typedef enum lm_op {
                     * a triple's scale is omitted for a bias or a tensor that is not quantised */
 
     /* Shapes and data movement. */
+    LM_OP_COL2IM,
+    LM_OP_COMPRESS,
     LM_OP_CONCAT,
     LM_OP_CONSTANT_OF_SHAPE,
     LM_OP_DEPTH_TO_SPACE,
     LM_OP_EXPAND,
+    LM_OP_EYE_LIKE,
     LM_OP_FLATTEN,
     LM_OP_GATHER,
     LM_OP_GATHER_ELEMENTS,
@@ -112,6 +128,7 @@ typedef enum lm_op {
     LM_OP_TILE,
     LM_OP_TRANSPOSE,
     LM_OP_TRILU,
+    LM_OP_UNIQUE,
     LM_OP_UNSQUEEZE,
     LM_OP_CONSTANT, /* the tensor "value" */
     LM_OP_STACK,    /* joins its inputs along a new "axis" */
@@ -126,16 +143,21 @@ typedef enum lm_op {
     /* Windows and matrices. "weight_layout" is "OHWI" or "IHWO" where it is not ONNX's; a "group" of 0 is inferred from
      * the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range, per batch item) to
      * meet quantised weights. */
+    LM_OP_AFFINE_GRID,
+    LM_OP_ATTENTION,
     LM_OP_AVERAGE_POOL,
     LM_OP_CONV,
     LM_OP_CONV_TRANSPOSE, /* input 3 may stand for "output_shape" */
+    LM_OP_DEFORM_CONV,
     LM_OP_EINSUM,
     LM_OP_GEMM,
     LM_OP_GLOBAL_AVERAGE_POOL,
     LM_OP_GLOBAL_MAX_POOL,
     LM_OP_GRID_SAMPLE,
+    LM_OP_LP_POOL,
     LM_OP_MATMUL,
     LM_OP_MAX_POOL,
+    LM_OP_MAX_UNPOOL,
     LM_OP_RESIZE,
     LM_OP_FULLY_CONNECTED, /* (x, weights [out, in], bias): x is rows of `in`; "keepdims" keeps its leading axes */
     LM_OP_ARGMAX_POOL,     /* MaxPool whose second output is each maximum's place within its window */
@@ -147,6 +169,7 @@ typedef enum lm_op {
     LM_OP_BATCH_NORMALIZATION,
     LM_OP_CUMSUM,
     LM_OP_GROUP_NORMALIZATION,
+    LM_OP_HARDMAX,
     LM_OP_INSTANCE_NORMALIZATION,
     LM_OP_LAYER_NORMALIZATION,
     LM_OP_LOG_SOFTMAX,
@@ -162,6 +185,7 @@ typedef enum lm_op {
     LM_OP_REDUCE_PROD,
     LM_OP_REDUCE_SUM,
     LM_OP_REDUCE_SUM_SQUARE,
+    LM_OP_RMS_NORMALIZATION,
     LM_OP_SOFTMAX,
     LM_OP_TOPK,
 
@@ -180,6 +204,7 @@ typedef enum lm_op {
     LM_OP_IF,
     LM_OP_LOOP,
     LM_OP_LSTM,
+    LM_OP_RNN,
     LM_OP_WHILE, /* passes its inputs through "body" for as long as "condition" holds of them */
 
     LM_OP_COUNT

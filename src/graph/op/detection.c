@@ -266,12 +266,12 @@ static lm_cost cost_per_score(const lm_node *node) {
 
 static const lm_op_entry entries[] = {
     {LM_OP_NON_MAX_SUPPRESSION,
-     {"NonMaxSuppression", LM_OP_REAL | LM_OP_DYNAMIC, 2, 5, .reference = non_max_suppression, .cost = cost_per_score},
+     .row = {"NonMaxSuppression", LM_OP_REAL | LM_OP_DYNAMIC, 2, 5, .reference = non_max_suppression,
+             .cost = cost_per_score},
      .type = lm_gives_int64},
     {LM_OP_DETECTION_POST_PROCESS,
-     {"DetectionPostProcess", LM_OP_REAL, 3, 3, .infer = infer_post_process, post_process, cost_per_score},
-     .type = lm_gives_float32,
-     reads_stored_scores},
+     .row = {"DetectionPostProcess", LM_OP_REAL, 3, 3, 0, infer_post_process, post_process, cost_per_score},
+     .type = lm_gives_float32, reads_stored_scores},
 };
 
 const lm_op_family lm_detection_ops = LM_FAMILY(entries);

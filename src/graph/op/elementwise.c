@@ -108,6 +108,11 @@ static lamina_status infer_numbers(lm_node *node) {
     return infer_alike(node);
 }
 
+static lamina_status infer_integers(lm_node *node) {
+    LM_TRY(lm_require_integer(node->input[0]));
+    return infer_alike(node);
+}
+
 static lamina_status infer_bools(lm_node *node) {
     LM_TRY(lm_require_type(node->input[0], LAMINA_BOOL));
     return infer_alike(node);
@@ -178,8 +183,7 @@ static lamina_status run_where(const lm_node *node, const lm_evaluator *evaluato
 
 static lamina_type type_of_cast(const lm_node *node, int output) {
     (void)output;
-    const int64_t to = lm_attr_int(node, "to", LAMINA_TYPE_UNKNOWN);
-    return to > 0 && to < LAMINA_TYPE_COUNT ? (lamina_type)to : LAMINA_TYPE_UNKNOWN;
+    return lm_type_of_attr(node, "to", LAMINA_TYPE_UNKNOWN);
 }
 
 static lamina_status infer_cast(lm_node *node) {
@@ -233,24 +237,32 @@ enum { ON_REALS = LM_OP_ELEMENTWISE | LM_OP_REAL };
 
 static const lm_op_entry entries[] = {
     FORMULA(LM_OP_ACOS, "Acos", 1, infer_floats),
+    FORMULA(LM_OP_ACOSH, "Acosh", 1, infer_floats),
     FORMULA(LM_OP_ASIN, "Asin", 1, infer_floats),
+    FORMULA(LM_OP_ASINH, "Asinh", 1, infer_floats),
     FORMULA(LM_OP_ATAN, "Atan", 1, infer_floats),
+    FORMULA(LM_OP_ATANH, "Atanh", 1, infer_floats),
     FORMULA(LM_OP_CELU, "Celu", 1, infer_floats),
     FORMULA(LM_OP_COS, "Cos", 1, infer_floats),
+    FORMULA(LM_OP_COSH, "Cosh", 1, infer_floats),
     FORMULA(LM_OP_ELU, "Elu", 1, infer_floats),
     FORMULA(LM_OP_ERF, "Erf", 1, infer_floats),
     FORMULA(LM_OP_EXP, "Exp", 1, infer_floats),
+    FORMULA(LM_OP_EXPM1, "Expm1", 1, infer_floats),
     FORMULA(LM_OP_GELU, "Gelu", 1, infer_floats),
     FORMULA(LM_OP_HARD_SIGMOID, "HardSigmoid", 1, infer_floats),
     FORMULA(LM_OP_HARD_SWISH, "HardSwish", 1, infer_floats),
     FORMULA(LM_OP_LEAKY_RELU, "LeakyRelu", 1, infer_floats),
     FORMULA(LM_OP_LOG, "Log", 1, infer_floats),
+    FORMULA(LM_OP_LOG1P, "Log1p", 1, infer_floats),
     FORMULA(LM_OP_MISH, "Mish", 1, infer_floats),
     FORMULA(LM_OP_RECIPROCAL, "Reciprocal", 1, infer_floats),
     FORMULA(LM_OP_RSQRT, "Rsqrt", 1, infer_floats),
     FORMULA(LM_OP_SELU, "Selu", 1, infer_floats),
+    FORMULA(LM_OP_SHRINK, "Shrink", 1, infer_floats),
     FORMULA(LM_OP_SIGMOID, "Sigmoid", 1, infer_floats),
     FORMULA(LM_OP_SIN, "Sin", 1, infer_floats),
+    FORMULA(LM_OP_SINH, "Sinh", 1, infer_floats),
     FORMULA(LM_OP_SOFTPLUS, "Softplus", 1, infer_floats),
     FORMULA(LM_OP_SOFTSIGN, "Softsign", 1, infer_floats),
     FORMULA(LM_OP_SQRT, "Sqrt", 1, infer_floats),
@@ -276,6 +288,11 @@ static const lm_op_entry entries[] = {
     FORMULA(LM_OP_SQUARED_DIFFERENCE, "SquaredDifference", 2, infer_numbers),
     FORMULA(LM_OP_SUB, "Sub", 2, infer_numbers),
     FORMULA(LM_OP_POW, "Pow", 2, infer_broadcast),
+    FORMULA(LM_OP_BIT_SHIFT, "BitShift", 2, infer_integers),
+    FORMULA(LM_OP_BITWISE_AND, "BitwiseAnd", 2, infer_integers),
+    FORMULA(LM_OP_BITWISE_NOT, "BitwiseNot", 1, infer_integers),
+    FORMULA(LM_OP_BITWISE_OR, "BitwiseOr", 2, infer_integers),
+    FORMULA(LM_OP_BITWISE_XOR, "BitwiseXor", 2, infer_integers),
     PREDICATE(LM_OP_IS_INF, "IsInf", 1, infer_floats),
     PREDICATE(LM_OP_IS_NAN, "IsNaN", 1, infer_floats),
     PREDICATE(LM_OP_NOT, "Not", 1, infer_bools),

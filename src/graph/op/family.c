@@ -19,6 +19,11 @@ lamina_type lm_gives_values_and_indices(const lm_node *node, int output) {
     return output ? lm_gives_int64(node, output) : node->input[0]->type;
 }
 
+lamina_type lm_type_of_attr(const lm_node *node, const char *name, lamina_type fallback) {
+    const int64_t type = lm_attr_int(node, name, LAMINA_TYPE_UNKNOWN);
+    return type > LAMINA_TYPE_UNKNOWN && type < LAMINA_TYPE_COUNT ? (lamina_type)type : fallback;
+}
+
 lamina_status lm_require_type(const lm_tensor *tensor, lamina_type type) {
     LM_REQUIRE(!tensor || tensor->type == type, "'%s' is %s, where %s is needed", tensor->name,
                lamina_type_name(tensor->type), lamina_type_name(type));
@@ -61,6 +66,12 @@ lamina_status lm_require_shape(const lm_tensor *tensor, lamina_shape shape) {
 lamina_status lm_require_reals(const lm_tensor *tensor) {
     if (tensor && tensor->type != LAMINA_FLOAT32)
         return lm_unsupported("'%s' is %s, which is not supported here", tensor->name, lamina_type_name(tensor->type));
+    return LAMINA_OK;
+}
+
+lamina_status lm_require_real_inputs(const lm_node *node, int count) {
+    for (int i = 0; i < count; i++)
+        LM_TRY(lm_require_reals(lm_input(node, i)));
     return LAMINA_OK;
 }
 
@@ -220,6 +231,11 @@ lamina_status lm_make_output(const lm_node *node, int output, lamina_type type, 
 lm_cost lm_no_cost(const lm_node *node) {
     (void)node;
     return (lm_cost){0};
+}
+
+lm_cost lm_cost_of_macs(int64_t sums, int64_t depth) {
+    const int64_t macs = lm_saturating_mul(sums, depth);
+    return (lm_cost){macs, lm_saturating_mul(macs, 2)};
 }
 
 lamina_status lm_insert_axis(lamina_shape *shape, int axis, int64_t extent) {

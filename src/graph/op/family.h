@@ -53,6 +53,9 @@ lamina_type lm_gives_int64(const lm_node *node, int output);
 lamina_type lm_gives_float32(const lm_node *node, int output);
 lamina_type lm_gives_values_and_indices(const lm_node *node, int output);
 
+/* The lamina_type that an attribute holds. */
+lamina_type lm_type_of_attr(const lm_node *node, const char *name, lamina_type fallback);
+
 /* These pass an omitted (NULL) tensor. */
 lamina_status lm_require_type(const lm_tensor *tensor, lamina_type type);
 lamina_status lm_require_integer(const lm_tensor *tensor);
@@ -62,6 +65,7 @@ lamina_status lm_require_count(const lm_tensor *tensor, int64_t count);
 lamina_status lm_require_shape(const lm_tensor *tensor, lamina_shape shape);
 /* For a reference that computes in float32 alone: other types are unsupported, not invalid. */
 lamina_status lm_require_reals(const lm_tensor *tensor);
+lamina_status lm_require_real_inputs(const lm_node *node, int count);
 /* Inputs `first` onwards are all present and of one type. */
 lamina_status lm_require_same_types(const lm_node *node, int first);
 
@@ -90,6 +94,9 @@ static inline void lm_set_number(lm_tensor *tensor, int64_t index, double value)
     else
         lm_store_number(tensor, index, value);
 }
+
+/* Below, at or above zero as the first is less, equal or greater. Exact for any one type; a NaN is the greatest. */
+int lm_compare_elements(const lm_tensor *a, int64_t a_index, const lm_tensor *b, int64_t b_index);
 
 /* A real value in the tensor's encoding, which has at most one scale. */
 void lm_store_real(lm_tensor *tensor, int64_t index, double real);
@@ -137,6 +144,8 @@ lamina_status lm_make_output(const lm_node *node, int output, lamina_type type, 
                              const lm_evaluator *evaluator);
 /* For a reference that does no arithmetic. */
 lm_cost lm_no_cost(const lm_node *node);
+/* Of `sums` sums of `depth` products each. */
+lm_cost lm_cost_of_macs(int64_t sums, int64_t depth);
 
 lamina_status lm_insert_axis(lamina_shape *shape, int axis, int64_t extent);
 void lm_remove_axis(lamina_shape *shape, int axis);
@@ -194,13 +203,16 @@ void lm_copy_slice(lm_tensor *y, const lm_tensor *x, const lm_slice *slice);
 /* Of a spatial operator's "channel_axis". */
 lamina_status lm_channel_axis_of(const lm_node *node, int *axis);
 
+/* Keys' interpolation kernel, whose slope at a distance of 1 is `a`. */
+static inline double lm_cubic_weight(double distance, double a) {
+    if (distance <= 1)
+        return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+    return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
 /* ---- Families ---- */
 
-extern const lm_op_family lm_conv_ops, lm_elementwise_ops, lm_layout_ops, lm_matrix_ops, lm_pad_ops, lm_pool_ops,
-    lm_reduce_ops, lm_resize_ops, lm_shape_ops, lm_slice_ops;
-extern const lm_op_family lm_strided_slice_ops;
-extern const lm_op_family lm_detection_ops;
-extern const lm_op_family lm_generate_ops;
-extern const lm_op_family lm_qlinear_ops;
-extern const lm_op_family lm_quantize_ops;
-extern const lm_op_family lm_rearrange_ops;
+extern const lm_op_family lm_attention_ops, lm_control_ops, lm_conv_ops, lm_detection_ops, lm_einsum_ops,
+    lm_elementwise_ops, lm_generate_ops, lm_indexing_ops, lm_layout_ops, lm_matrix_ops, lm_normalize_ops, lm_pad_ops,
+    lm_pool_ops, lm_qlinear_ops, lm_quantize_ops, lm_rearrange_ops, lm_recurrent_ops, lm_reduce_ops, lm_resize_ops,
+    lm_sample_ops, lm_select_ops, lm_shape_ops, lm_slice_ops, lm_strided_slice_ops;

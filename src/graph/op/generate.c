@@ -121,13 +121,33 @@ static lamina_status trilu(const lm_node *node, const lm_evaluator *evaluator) {
     return LAMINA_OK;
 }
 
+static lamina_type eye_type(const lm_node *node, int output) {
+    (void)output;
+    return lm_type_of_attr(node, "dtype", node->input[0]->type);
+}
+
+static lamina_status infer_eye(lm_node *node) {
+    LM_TRY(lm_require_rank(node->input[0], 2, 2));
+    return lm_infer_same_shape(node);
+}
+
+static lamina_status eye(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    lm_tensor *y = node->output[0];
+    const int64_t width = y->shape.dim[1], diagonal = lm_attr_int(node, "k", 0);
+    for (int64_t i = 0, count = lm_tensor_count(y); i < count; i++)
+        lm_store_int(y, i, i % width - i / width == diagonal);
+    return LAMINA_OK;
+}
+
 static const lm_op_entry entries[] = {
     {LM_OP_CONSTANT_OF_SHAPE,
-     {"ConstantOfShape", 0, 1, 1, 1 << 0, infer_constant_of_shape, .reference = constant_of_shape, lm_no_cost},
+     .row = {"ConstantOfShape", 0, 1, 1, 1 << 0, infer_constant_of_shape, constant_of_shape, lm_no_cost},
      .type = fill_type},
-    {LM_OP_RANGE, .row = {"Range", LM_OP_REAL, 3, 3, 0x7, infer_range, .reference = range}},
-    {LM_OP_ONE_HOT, {"OneHot", 0, 3, 3, 1 << 1, infer_one_hot, .reference = one_hot, lm_no_cost}, .type = one_hot_type},
-    {LM_OP_TRILU, .row = {"Trilu", LM_OP_REAL, 1, 2, .infer = infer_trilu, trilu, lm_no_cost}},
+    {LM_OP_RANGE, .row = {"Range", LM_OP_REAL, 3, 3, 0x7, infer_range, range}},
+    {LM_OP_ONE_HOT, .row = {"OneHot", 0, 3, 3, 1 << 1, infer_one_hot, one_hot, lm_no_cost}, .type = one_hot_type},
+    {LM_OP_EYE_LIKE, .row = {"EyeLike", 0, 1, 1, 0, infer_eye, eye, lm_no_cost}, .type = eye_type},
+    {LM_OP_TRILU, .row = {"Trilu", LM_OP_REAL, 1, 2, 0, infer_trilu, trilu, lm_no_cost}},
 };
 
 const lm_op_family lm_generate_ops = LM_FAMILY(entries);

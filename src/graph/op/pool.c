@@ -1,10 +1,10 @@
-/* MaxPool and AveragePool. The global pools are reductions. */
+/* MaxPool, AveragePool and LpPool. The global pools are reductions. */
 #include "graph/op/sums.h"
 #include "graph/op/window.h"
 
 static lamina_status infer_pool(lm_node *node) {
     lm_window window;
-    if (node->op == LM_OP_AVERAGE_POOL)
+    if (node->op != LM_OP_MAX_POOL)
         LM_TRY(lm_require_float(node->input[0]));
     LM_TRY(lm_window_of(node, &window));
     node->output[0]->shape = lm_window_output_shape(&window);
@@ -90,6 +90,14 @@ static void pool_average(const pooling *pool, int64_t index) {
         lm_set_number(pool->node->output[0], index, sum / (double)lm_max(count, 1));
 }
 
+static void pool_norm(const pooling *pool, int64_t index) {
+    const double power = (double)lm_attr_int(pool->node, "p", 2);
+    double sum = 0;
+    for (int64_t n = 0; n < pool->under.count; n++)
+        sum += pow(fabs(lm_number(pool->node->input[0], pool->first + pool->under.pixel[n] * pool->step)), power);
+    lm_set_number(pool->node->output[0], index, pow(sum, 1 / power));
+}
+
 static lamina_status run_pool(const lm_node *node, const lm_evaluator *evaluator) {
     pooling pool = {.node = node,
                     .counts_padding = lm_attr_int(node, "count_include_pad", 0) != 0,
@@ -101,13 +109,16 @@ static lamina_status run_pool(const lm_node *node, const lm_evaluator *evaluator
     const lm_image_strides from = lm_image_strides_of(window, node->input[0]);
     const lm_image_strides to = lm_image_strides_of(window, node->output[0]);
     int64_t out[LM_MAX_SPATIAL] = {0}, first = 0;
+    void (*const reduce)(const pooling *, int64_t) = node->op == LM_OP_MAX_POOL  ? pool_max
+                                                     : node->op == LM_OP_LP_POOL ? pool_norm
+                                                                                 : pool_average;
     pool.step = from.pixel;
     do {
         find_footprint(window, out, &pool.under);
         for (int64_t item = 0; item < window->batch; item++) {
             for (int64_t c = 0; c < window->in_channels; c++) {
                 pool.first = item * from.item + c * from.channel;
-                (node->op == LM_OP_MAX_POOL ? pool_max : pool_average)(&pool, first + item * to.item + c * to.channel);
+                reduce(&pool, first + item * to.item + c * to.channel);
             }
         }
         first += to.pixel;
@@ -126,6 +137,7 @@ static lm_cost cost_of_pool(const lm_node *node) {
 static const lm_op_entry entries[] = {
     {LM_OP_AVERAGE_POOL, .row = {"AveragePool", LM_OP_REAL, 1, 1, 0, .infer = infer_pool, run_pool, cost_of_pool},
      .takes_stored = lm_mean_is_integer},
+    {LM_OP_LP_POOL, .row = {"LpPool", LM_OP_REAL, 1, 1, 0, infer_pool, run_pool, cost_of_pool}},
     {LM_OP_MAX_POOL, .row = {"MaxPool", LM_OP_MOVES, 1, 1, 0, .infer = infer_pool, run_pool, cost_of_pool},
      .type = lm_gives_values_and_indices},
 };

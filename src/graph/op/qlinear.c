@@ -77,14 +77,14 @@ static lamina_status unwrap_qlinear(const lm_node *node, lm_arena *arena, lm_nod
     return scale ? quant_from(scale, zero, -1, arena, inner->output[0]) : LAMINA_OK;
 }
 
-/* With all scales 1, the stored result is the sum itself. */
+/* An integer output with no scale receives the sum itself. */
 static lamina_status unwrap_integer(const lm_node *node, lm_arena *arena, lm_node *inner) {
     LM_TRY(start_inner(node, node->op == LM_OP_CONV_INTEGER ? LM_OP_CONV : LM_OP_MATMUL, 2, arena, inner));
     for (int i = 0; i < 2; i++) {
         LM_REQUIRE(lamina_type_size(node->input[i]->type) == 1, "'%s' is not of 8 bits", node->input[i]->name);
         LM_TRY(stand_in(inner, i, node->input[i], NULL, lm_input(node, 2 + i), arena));
     }
-    return quant_from(NULL, NULL, -1, arena, inner->output[0]);
+    return LAMINA_OK;
 }
 
 lamina_status lm_inner_node_of(const lm_node *node, lm_arena *arena, lm_node *inner) {
@@ -109,7 +109,7 @@ static lamina_status infer_inner(lm_node *node, lm_arena *arena) {
     LM_TRY(lm_inner_node_of(node, arena, &inner));
     LM_TRY(lm_node_infer(&inner));
     node->output[0]->shape = inner.output[0]->shape;
-    return lm_require_type(inner.output[0], node->output[0]->type);
+    return node->op == LM_OP_QLINEAR ? lm_require_type(inner.output[0], node->output[0]->type) : LAMINA_OK;
 }
 
 static lamina_status infer(lm_node *node) {
@@ -134,9 +134,9 @@ static lm_cost cost(const lm_node *node) {
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_QLINEAR, {"QLinear", 0, 1, LM_ANY_COUNT, .infer = infer, evaluate, cost}, .type = qlinear_type},
-    {LM_OP_CONV_INTEGER, {"ConvInteger", 0, 2, 4, .infer = infer, evaluate, cost}, .type = gives_int32},
-    {LM_OP_MATMUL_INTEGER, {"MatMulInteger", 0, 2, 4, .infer = infer, evaluate, cost}, .type = gives_int32},
+    {LM_OP_QLINEAR, .row = {"QLinear", 0, 1, LM_ANY_COUNT, 0, infer, evaluate, cost}, .type = qlinear_type},
+    {LM_OP_CONV_INTEGER, .row = {"ConvInteger", 0, 2, 4, 0, infer, evaluate, cost}, .type = gives_int32},
+    {LM_OP_MATMUL_INTEGER, .row = {"MatMulInteger", 0, 2, 4, 0, infer, evaluate, cost}, .type = gives_int32},
 };
 
 const lm_op_family lm_qlinear_ops = LM_FAMILY(entries);

@@ -48,14 +48,9 @@ static lamina_status convert_runs(const lm_node *node, converter *convert) {
     return LAMINA_OK;
 }
 
-static lamina_type declared_type(const lm_node *node, lamina_type fallback) {
-    const int64_t type = lm_attr_int(node, "output_dtype", LAMINA_TYPE_UNKNOWN);
-    return type > LAMINA_TYPE_UNKNOWN && type < LAMINA_TYPE_COUNT ? (lamina_type)type : fallback;
-}
-
 static lamina_type quantised_type(const lm_node *node, int output) {
     (void)output;
-    return lm_input(node, 2) ? node->input[2]->type : declared_type(node, LAMINA_UINT8);
+    return lm_input(node, 2) ? node->input[2]->type : lm_type_of_attr(node, "output_dtype", LAMINA_UINT8);
 }
 
 static lamina_status infer_quantize(lm_node *node) {
@@ -97,7 +92,7 @@ static lamina_status quantize(const lm_node *node, const lm_evaluator *evaluator
 
 static lamina_type dequantised_type(const lm_node *node, int output) {
     (void)output;
-    return declared_type(node, node->input[1]->type);
+    return lm_type_of_attr(node, "output_dtype", node->input[1]->type);
 }
 
 static lamina_status infer_dequantize(lm_node *node) {
@@ -153,12 +148,10 @@ static lamina_status quantize_dynamically(const lm_node *node, const lm_evaluato
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_QUANTIZE_LINEAR, {"QuantizeLinear", 0, 2, 3, .infer = infer_quantize, quantize}, .type = quantised_type},
-    {LM_OP_DEQUANTIZE_LINEAR,
-     {"DequantizeLinear", 0, 2, 3, .infer = infer_dequantize, dequantize},
+    {LM_OP_QUANTIZE_LINEAR, .row = {"QuantizeLinear", 0, 2, 3, 0, infer_quantize, quantize}, .type = quantised_type},
+    {LM_OP_DEQUANTIZE_LINEAR, .row = {"DequantizeLinear", 0, 2, 3, 0, infer_dequantize, dequantize},
      .type = dequantised_type},
-    {LM_OP_DYNAMIC_QUANTIZE_LINEAR,
-     {"DynamicQuantizeLinear", 0, 1, 1, .infer = infer_dynamic, quantize_dynamically},
+    {LM_OP_DYNAMIC_QUANTIZE_LINEAR, .row = {"DynamicQuantizeLinear", 0, 1, 1, 0, infer_dynamic, quantize_dynamically},
      .type = dynamic_type},
 };
 

@@ -1,5 +1,5 @@
 /* Operators that repeat or regroup elements. */
-#include "graph/op/family.h"
+#include "graph/op/window.h"
 
 static lamina_status infer_tile(lm_node *node) {
     lamina_shape *shape = &node->output[0]->shape;
@@ -56,8 +56,10 @@ static lamina_status block_layout_of(const lm_node *node, block_layout *layout) 
     LM_TRY(lm_require_rank(node->input[0], 4, 4));
     const int64_t *dim = node->input[0]->shape.dim, block = lm_attr_int(node, "blocksize", 0);
     LM_REQUIRE(block > 0 && block <= INT16_MAX, "a block size of %" PRId64 " is out of range", block);
-    const bool last = lm_attr_int(node, "channel_axis", 1) != 1, widens = node->op == LM_OP_DEPTH_TO_SPACE;
-    const int channel = last ? 3 : 1, row = last ? 1 : 2;
+    int channel;
+    LM_TRY(lm_channel_axis_of(node, &channel));
+    const bool last = channel != 1, widens = node->op == LM_OP_DEPTH_TO_SPACE;
+    const int row = last ? 1 : 2;
     const int64_t depth_divisor = widens ? block * block : 1, side_divisor = widens ? 1 : block;
     LM_REQUIRE(dim[channel] % depth_divisor == 0 && dim[row] % side_divisor == 0 && dim[row + 1] % side_divisor == 0,
                "shape %s does not divide into blocks of %" PRId64, lm_shape_format(&node->input[0]->shape).text, block);
@@ -98,10 +100,64 @@ static lamina_status move_blocks(const lm_node *node, const lm_evaluator *evalua
     return LAMINA_OK;
 }
 
+/* The geometry of Col2Im is that of the convolution which would read these columns from the image. */
+static lamina_status folding_of(const lm_node *node, lm_window *window) {
+    lm_tensor image = {.name = "image"}, kernel = {.name = "block"};
+    LM_TRY(lm_require_rank(node->input[0], 3, 3));
+    LM_TRY(lm_shape_from_tensor(node->input[1], &image.shape));
+    LM_TRY(lm_shape_from_tensor(node->input[2], &kernel.shape));
+    for (int i = 0; i < 4; i++)
+        LM_TRY(lm_insert_axis(i < 2 ? &image.shape : &kernel.shape, 0, 1));
+    LM_TRY(lm_shape_check(&image.shape));
+    LM_TRY(lm_shape_check(&kernel.shape));
+    lm_node reader = *node;
+    reader.input = (lm_tensor *[]){&image, &kernel};
+    reader.input_count = 2;
+    LM_TRY(lm_window_of(&reader, window));
+    const int64_t *dim = node->input[0]->shape.dim, taps = lm_window_volume(window, window->kernel);
+    LM_REQUIRE(dim[1] % taps == 0 && dim[2] == lm_window_volume(window, window->out),
+               "columns of shape %s do not fit the image", lm_shape_format(&node->input[0]->shape).text);
+    window->batch = dim[0];
+    window->in_channels = dim[1] / taps;
+    return LAMINA_OK;
+}
+
+static lamina_status infer_fold(lm_node *node) {
+    lm_window window;
+    LM_TRY(lm_require_reals(node->input[0]));
+    LM_TRY(folding_of(node, &window));
+    node->output[0]->shape = (lamina_shape){window.rank + 2, {window.batch, window.in_channels}};
+    memcpy(node->output[0]->shape.dim + 2, window.in, sizeof window.in);
+    return LAMINA_OK;
+}
+
+static lamina_status fold(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    lm_window w;
+    LM_TRY(folding_of(node, &w));
+    const int64_t per_channel = lm_window_volume(&w, w.kernel) * node->input[0]->shape.dim[2];
+    const float *columns = node->input[0]->data;
+    float *image = memset(node->output[0]->data, 0, lm_tensor_bytes(node->output[0]));
+    int64_t tap[LM_MAX_SPATIAL] = {0}, place[LM_MAX_SPATIAL] = {0};
+    for (int64_t n = 0, count = lm_tensor_count(node->input[0]); n < count; n++) {
+        int64_t at = n / per_channel;
+        for (int i = 0; i < w.rank && at >= 0; i++) {
+            const int64_t index = place[i] * w.stride[i] + tap[i] * w.dilation[i] - w.pad_begin[i];
+            at = index >= 0 && index < w.in[i] ? at * w.in[i] + index : -1;
+        }
+        if (at >= 0)
+            image[at] += columns[n];
+        if (!lm_next_index(w.out, w.rank, place))
+            lm_next_index(w.kernel, w.rank, tap);
+    }
+    return LAMINA_OK;
+}
+
 static const lm_op_entry entries[] = {
-    {LM_OP_TILE, .row = {"Tile", LM_OP_MOVES, 2, 2, 1 << 1, infer_tile, .reference = tile}},
-    {LM_OP_DEPTH_TO_SPACE, .row = {"DepthToSpace", LM_OP_MOVES, 1, 1, .infer = infer_blocks, move_blocks}},
-    {LM_OP_SPACE_TO_DEPTH, .row = {"SpaceToDepth", LM_OP_MOVES, 1, 1, .infer = infer_blocks, move_blocks}},
+    {LM_OP_COL2IM, .row = {"Col2Im", LM_OP_REAL, 3, 3, 1 << 1 | 1 << 2, infer_fold, fold}},
+    {LM_OP_TILE, .row = {"Tile", LM_OP_MOVES, 2, 2, 1 << 1, infer_tile, tile}},
+    {LM_OP_DEPTH_TO_SPACE, .row = {"DepthToSpace", LM_OP_MOVES, 1, 1, 0, infer_blocks, move_blocks}},
+    {LM_OP_SPACE_TO_DEPTH, .row = {"SpaceToDepth", LM_OP_MOVES, 1, 1, 0, infer_blocks, move_blocks}},
 };
 
 const lm_op_family lm_rearrange_ops = LM_FAMILY(entries);

@@ -149,12 +149,10 @@ static double round_coordinate(int rounding, double x) {
 }
 
 static double filter_at(const resizing *r, double distance) {
-    const double d = fabs(distance), a = r->cubic_a;
+    const double d = fabs(distance);
     if (r->mode == LINEAR)
         return d < 1 ? 1 - d : 0;
-    if (d <= 1)
-        return ((a + 2) * d - (a + 3)) * d * d + 1;
-    return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+    return lm_cubic_weight(d, r->cubic_a);
 }
 
 /* The taps of one output, with the filter widened by 1 / `shrink`. */

@@ -32,6 +32,13 @@ lamina_status lm_formula_of(const lm_node *node, lm_formula *formula) {
     } else if (node->op == LM_OP_IS_INF) {
         formula->alpha = lm_attr_int(node, "detect_negative", 1) != 0;
         formula->beta = lm_attr_int(node, "detect_positive", 1) != 0;
+    } else if (node->op == LM_OP_SHRINK) {
+        formula->alpha = lm_attr_float(node, "bias", 0);
+        formula->beta = lm_attr_float(node, "lambd", 0.5f);
+    } else if (node->op == LM_OP_BIT_SHIFT) {
+        int left;
+        LM_TRY(lm_choice_of(node, "direction", (const char *const[]){"RIGHT", "LEFT", NULL}, &left));
+        formula->alpha = left;
     } else if (node->op == LM_OP_MOD && !lm_attr_int(node, "fmod", 0)) {
         formula->op = LM_OP_FLOOR_MOD;
     }
@@ -63,14 +70,19 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     switch (op) {
     case LM_OP_ABS: return fabs(x);
     case LM_OP_ACOS: return acos(x);
+    case LM_OP_ACOSH: return acosh(x);
     case LM_OP_ASIN: return asin(x);
+    case LM_OP_ASINH: return asinh(x);
     case LM_OP_ATAN: return atan(x);
+    case LM_OP_ATANH: return atanh(x);
     case LM_OP_CEIL: return ceil(x);
     case LM_OP_CELU: return x > 0 ? x : alpha * lm_expm1(x / alpha);
     case LM_OP_COS: return cos(x);
+    case LM_OP_COSH: return cosh(x);
     case LM_OP_ELU: return x > 0 ? x : alpha * lm_expm1(x);
     case LM_OP_ERF: return lm_erf(x);
     case LM_OP_EXP: return lm_exp(x);
+    case LM_OP_EXPM1: return lm_expm1(x);
     case LM_OP_FLOOR: return floor(x);
     case LM_OP_GELU: return gelu(x, alpha != 0);
     case LM_OP_HARD_SIGMOID: return unit_clamp(alpha * x + beta);
@@ -79,6 +91,7 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     case LM_OP_IS_NAN: return isnan(x) != 0;
     case LM_OP_LEAKY_RELU: return x < 0 ? alpha * x : x;
     case LM_OP_LOG: return lm_log(x);
+    case LM_OP_LOG1P: return lm_log1p(x);
     case LM_OP_MISH: return x * lm_tanh(softplus(x));
     case LM_OP_NEG: return -x;
     case LM_OP_RECIPROCAL: return 1 / x;
@@ -86,9 +99,11 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     case LM_OP_ROUND: return rint(x);
     case LM_OP_RSQRT: return 1 / sqrt(x);
     case LM_OP_SELU: return beta * (x > 0 ? x : alpha * lm_expm1(x));
+    case LM_OP_SHRINK: return x < -beta ? x + alpha : x > beta ? x - alpha : 0;
     case LM_OP_SIGMOID: return lm_sigmoid(x);
     case LM_OP_SIGN: return x > 0 ? 1 : x < 0 ? -1 : x;
     case LM_OP_SIN: return sin(x);
+    case LM_OP_SINH: return sinh(x);
     case LM_OP_SOFTPLUS: return softplus(x);
     case LM_OP_SOFTSIGN: return x / (1 + fabs(x));
     case LM_OP_SQRT: return sqrt(x);
@@ -153,10 +168,20 @@ static uint64_t power(uint64_t base, uint64_t exponent, bool is_unsigned) {
     return result;
 }
 
-static uint64_t on_integers(lm_op op, uint64_t x, uint64_t y, bool is_unsigned) {
+/* A count that is negative or too large shifts every bit out. */
+static uint64_t shifted(uint64_t x, uint64_t count, bool left, bool negative) {
+    if (left)
+        return count < 64 ? x << count : 0;
+    const uint64_t fill = negative ? UINT64_MAX : 0;
+    return count < 64 ? ((x ^ fill) >> count) ^ fill : fill;
+}
+
+static uint64_t on_integers(const lm_formula *formula, uint64_t x, uint64_t y) {
+    const bool is_unsigned = formula->is_unsigned;
     const bool negative = is_less(x, 0, is_unsigned), less = is_less(x, y, is_unsigned);
-    switch (op) {
+    switch (formula->op) {
     case LM_OP_ABS: return negative ? 0 - x : x;
+    case LM_OP_BITWISE_NOT: return ~x;
     case LM_OP_NEG: return 0 - x;
     case LM_OP_NOT: return !x;
     case LM_OP_RELU: return negative ? 0 : x;
@@ -165,6 +190,10 @@ static uint64_t on_integers(lm_op op, uint64_t x, uint64_t y, bool is_unsigned) 
 
     case LM_OP_ADD: return x + y;
     case LM_OP_AND: return x && y;
+    case LM_OP_BIT_SHIFT: return shifted(x, y, formula->alpha != 0, negative);
+    case LM_OP_BITWISE_AND: return x & y;
+    case LM_OP_BITWISE_OR: return x | y;
+    case LM_OP_BITWISE_XOR: return x ^ y;
     case LM_OP_DIV: return quotient(x, y, is_unsigned);
     case LM_OP_EQUAL: return x == y;
     case LM_OP_NOT_EQUAL: return x != y;
@@ -190,5 +219,5 @@ static uint64_t on_integers(lm_op op, uint64_t x, uint64_t y, bool is_unsigned) 
 
 void lm_formula_on_integers(const lm_formula *formula, int64_t *x, const int64_t *y, int count) {
     for (int i = 0; i < count; i++)
-        x[i] = (int64_t)on_integers(formula->op, (uint64_t)x[i], (uint64_t)y[i], formula->is_unsigned);
+        x[i] = (int64_t)on_integers(formula, (uint64_t)x[i], (uint64_t)y[i]);
 }

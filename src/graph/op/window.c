@@ -65,7 +65,7 @@ static lamina_status decode_weights(const lm_node *node, lm_window *window) {
 }
 
 static bool is_pool(const lm_node *node) {
-    return node->op == LM_OP_MAX_POOL || node->op == LM_OP_AVERAGE_POOL;
+    return node->op == LM_OP_MAX_POOL || node->op == LM_OP_AVERAGE_POOL || node->op == LM_OP_LP_POOL;
 }
 
 static bool is_global_pool(const lm_node *node) {

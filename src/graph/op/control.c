@@ -1,0 +1,192 @@
+/* If and Loop. A subgraph's captures are its last inputs, and the node's. */
+#include "graph/op/family.h"
+
+enum { MAX_TURNS = 1000000 };
+#define MAX_LOOP_BYTES ((size_t)1 << 30) /* carried and gathered by one loop */
+
+static lamina_status subgraph_of(const lm_node *node, const char *name, int inputs, const lm_graph **graph) {
+    const lm_attr *attr = lm_attr_find(node, name, LM_ATTR_GRAPH);
+    LM_REQUIRE(attr && attr->graph, "it has no %s", name);
+    *graph = attr->graph;
+    LM_REQUIRE(attr->graph->input_count == inputs, "its %s takes %d inputs, and is given %d", name,
+               attr->graph->input_count, inputs);
+    return LAMINA_OK;
+}
+
+static lamina_status copy_inputs(const lm_node *node, int first, lm_tensor *copies) {
+    for (int i = first; i < node->input_count; i++) {
+        LM_REQUIRE(node->input[i], "input %d is missing", i);
+        copies[i - first] = *node->input[i];
+    }
+    return LAMINA_OK;
+}
+
+static lamina_status truth_of(const lm_tensor *condition, bool *truth) {
+    LM_TRY(lm_require_count(condition, 1));
+    *truth = !condition || lm_tensor_number(condition, 0) != 0;
+    return LAMINA_OK;
+}
+
+static lamina_status output_copy(const lm_node *node, int output, const lm_tensor *value,
+                                 const lm_evaluator *evaluator) {
+    lm_tensor *to = lm_output_of(node, output);
+    if (!to)
+        return LAMINA_OK;
+    if (to->quant.count)
+        LM_TRY(lm_require_type(value, to->type));
+    LM_TRY(lm_make_output(node, output, value->type, value->shape, evaluator));
+    lm_copy_elements(to, 0, value, 0, lm_tensor_count(value));
+    return LAMINA_OK;
+}
+
+/* A subgraph gets memory of its own, since whoever runs it may reset what it is lent. */
+typedef struct nested_memory {
+    lm_arena state, scratch, results[2];
+} nested_memory;
+
+static lamina_status run_nested(const lm_evaluator *caller, nested_memory *memory, int64_t turn, const lm_graph *graph,
+                                const lm_tensor *inputs, lm_tensor *outputs) {
+    lm_evaluator evaluator = *caller;
+    evaluator.scratch = &memory->scratch;
+    evaluator.results = &memory->results[turn % 2]; /* the other holds this turn's inputs */
+    lm_arena_reset(evaluator.scratch);
+    lm_arena_reset(evaluator.results);
+    return lm_run_subgraph(&evaluator, graph, inputs, outputs);
+}
+
+static lamina_status run_branch(const lm_node *node, const lm_evaluator *evaluator, nested_memory *memory) {
+    bool truth;
+    const lm_graph *branch;
+    LM_TRY(truth_of(node->input[0], &truth));
+    LM_TRY(subgraph_of(node, truth ? "then_branch" : "else_branch", node->input_count - 1, &branch));
+    LM_REQUIRE(branch->output_count >= node->output_count, "a branch has too few outputs");
+    lm_tensor *inputs, *outputs;
+    LM_NEW(&memory->state, inputs, branch->input_count);
+    LM_NEW(&memory->state, outputs, branch->output_count);
+    LM_TRY(copy_inputs(node, 1, inputs));
+    LM_TRY(run_nested(evaluator, memory, 0, branch, inputs, outputs));
+    for (int i = 0; i < node->output_count; i++)
+        LM_TRY(output_copy(node, i, &outputs[i], evaluator));
+    return LAMINA_OK;
+}
+
+/* One output of every turn so far, stacked along a new first axis. */
+typedef struct stack {
+    lm_tensor values;
+    int64_t room; /* in turns */
+} stack;
+
+/* What a loop of no turns gives: the body's declaration, with an extent of 0 for what that leaves free. */
+static lamina_status start_stack(const lm_tensor *like, stack *pile) {
+    *pile = (stack){.values = {.name = like->name, .type = like->type, .shape = like->shape}};
+    lamina_shape *shape = &pile->values.shape;
+    if (like->type == LAMINA_TYPE_UNKNOWN)
+        pile->values.type = LAMINA_FLOAT32;
+    shape->rank = (int)lm_max(shape->rank, 0);
+    for (int axis = 0; axis < shape->rank; axis++)
+        shape->dim[axis] = lm_max(shape->dim[axis], 0);
+    return lm_insert_axis(shape, 0, 0);
+}
+
+static lamina_status push(stack *pile, const lm_tensor *value, lm_arena *arena) {
+    lm_tensor *values = &pile->values;
+    const int64_t turns = values->shape.dim[0], count = lm_tensor_count(value);
+    if (!turns)
+        LM_TRY(start_stack(value, pile));
+    lamina_shape each = values->shape;
+    lm_remove_axis(&each, 0);
+    LM_TRY(lm_require_shape(value, each));
+    LM_TRY(lm_require_type(value, values->type));
+    if (turns == pile->room) {
+        const lm_tensor old = *values;
+        pile->room = lm_max(2 * turns, 1);
+        LM_ALLOCATED(values->data = lm_arena_alloc_raw(arena, (size_t)pile->room, lm_tensor_bytes(value)));
+        lm_copy_elements(values, 0, &old, 0, turns * count);
+    }
+    lm_copy_elements(values, turns * count, value, 0, count);
+    values->shape.dim[0]++;
+    return LAMINA_OK;
+}
+
+typedef struct loop {
+    const lm_graph *body;
+    int carried, stacked;
+    lm_tensor *inputs, *outputs; /* of the body: turn, condition, carried, captures; condition, carried, stacked */
+    stack *stacks;
+    int64_t turn;
+    bool goes_on;
+} loop;
+
+static lm_tensor single_value(const lm_tensor *declared, lamina_type type, void *value) {
+    const lamina_shape shape = declared->shape.rank == 1 ? LM_SHAPE(1) : (lamina_shape){0};
+    return (lm_tensor){.name = declared->name, .type = type, .shape = shape, .data = value};
+}
+
+static lamina_status start_loop(const lm_node *node, lm_arena *arena, loop *run) {
+    const int inputs = (int)lm_max(node->input_count, 2);
+    const int64_t captures = lm_attr_int(node, "captures", 0);
+    LM_REQUIRE(captures >= 0 && captures <= inputs - 2, "it has too few inputs");
+    LM_TRY(subgraph_of(node, "body", inputs, &run->body));
+    const lm_graph *body = run->body;
+    run->carried = inputs - 2 - (int)captures;
+    run->stacked = body->output_count - 1 - run->carried;
+    LM_REQUIRE(run->stacked >= 0 && node->output_count < body->output_count, "its body has too few outputs");
+    LM_NEW(arena, run->inputs, inputs);
+    LM_NEW(arena, run->outputs, body->output_count);
+    LM_NEW(arena, run->stacks, run->stacked);
+    run->inputs[0] = single_value(body->inputs[0], LAMINA_INT64, &run->turn);
+    run->inputs[1] = single_value(body->inputs[1], LAMINA_BOOL, &run->goes_on);
+    LM_TRY(copy_inputs(node, 2, run->inputs + 2));
+    for (int i = 0; i < run->stacked; i++)
+        LM_TRY(start_stack(body->outputs[1 + run->carried + i], &run->stacks[i]));
+    LM_TRY(lm_require_count(lm_input(node, 0), 1));
+    return truth_of(lm_input(node, 1), &run->goes_on);
+}
+
+static lamina_status take_turn(loop *run, const lm_evaluator *evaluator, nested_memory *memory) {
+    if (run->turn == MAX_TURNS)
+        return lm_fail(LAMINA_ERROR_LIMIT, "the loop is past the limit of %d turns", MAX_TURNS);
+    LM_TRY(run_nested(evaluator, memory, run->turn, run->body, run->inputs, run->outputs));
+    size_t held = 0;
+    for (int i = 0; i < run->carried + run->stacked && held <= MAX_LOOP_BYTES; i++)
+        held += lm_tensor_bytes(&run->outputs[1 + i]) * (size_t)(i < run->carried ? 1 : run->turn + 1);
+    if (held > MAX_LOOP_BYTES)
+        return lm_fail(LAMINA_ERROR_LIMIT, "the loop's values are past the limit of %zu GiB", MAX_LOOP_BYTES >> 30);
+    for (int i = 0; i < run->carried; i++)
+        run->inputs[2 + i] = run->outputs[1 + i];
+    for (int i = 0; i < run->stacked; i++)
+        LM_TRY(push(&run->stacks[i], &run->outputs[1 + run->carried + i], &memory->state));
+    return truth_of(&run->outputs[0], &run->goes_on);
+}
+
+static lamina_status run_loop(const lm_node *node, const lm_evaluator *evaluator, nested_memory *memory) {
+    loop run = {0};
+    LM_TRY(start_loop(node, &memory->state, &run));
+    const int64_t turns = lm_input(node, 0) ? lm_tensor_int(node->input[0], 0) : INT64_MAX;
+    const bool only_counts = lm_input(node, 0) && !lm_input(node, 1);
+    for (; run.turn < turns && (run.goes_on || only_counts); run.turn++)
+        LM_TRY(take_turn(&run, evaluator, memory));
+    for (int i = 0; i < node->output_count; i++)
+        LM_TRY(output_copy(node, i, i < run.carried ? &run.inputs[2 + i] : &run.stacks[i - run.carried].values,
+                           evaluator));
+    return LAMINA_OK;
+}
+
+static lamina_status run_control(const lm_node *node, const lm_evaluator *evaluator) {
+    nested_memory memory = {0};
+    const lamina_status status = (node->op == LM_OP_IF ? run_branch : run_loop)(node, evaluator, &memory);
+    lm_arena_free(&memory.state);
+    lm_arena_free(&memory.scratch);
+    lm_arena_free(&memory.results[0]);
+    lm_arena_free(&memory.results[1]);
+    return status;
+}
+
+static const lm_op_entry entries[] = {
+    {LM_OP_IF, .row = {"If", LM_OP_DYNAMIC, 1, LM_ANY_COUNT, .reference = run_control, lm_no_cost},
+     .may_omit_output = true},
+    {LM_OP_LOOP, .row = {"Loop", LM_OP_DYNAMIC, 0, LM_ANY_COUNT, .reference = run_control, lm_no_cost},
+     .may_omit_output = true},
+};
+
+const lm_op_family lm_control_ops = LM_FAMILY(entries);
