@@ -55,7 +55,8 @@ extern const cli_flag cli_session_flags[];    /* --threads --precision --isa --f
 extern const cli_flag cli_shape_flags[];      /* --shape */
 extern const cli_flag cli_timing_flags[];     /* --runs --warmup */
 extern const cli_flag cli_preprocess_flags[]; /* --preprocess --resize --colour --mean --std */
-extern const cli_flag cli_decode_flags[];     /* --decode --labels --score --iou --top */
+extern const cli_flag cli_decode_flags[];     /* --decode --labels */
+extern const cli_flag cli_selection_flags[];  /* --score --iou --top */
 extern const cli_flag cli_output_flags[];     /* --format -o */
 
 /* Fills `options` from the arguments that follow the verb, `argv[0]`. Stops at --help, and sets `help`. */

@@ -42,8 +42,12 @@ const cli_flag cli_preprocess_flags[] = {
 };
 
 const cli_flag cli_decode_flags[] = {
-    {"decode", "HOW", "classes, ssd, yolov5, yolov8, yolox or tensors", CLI_TEXT, AT(vision.decode)},
+    {"decode", "HOW", "classes, ssd, yolov5, yolov8, yolox, boxes or tensors", CLI_TEXT, AT(vision.decode)},
     {"labels", "FILE", "class names, one a line", CLI_TEXT, AT(vision.labels)},
+    {0},
+};
+
+const cli_flag cli_selection_flags[] = {
     {"score", "X", "the least score of a box", CLI_NUMBER, AT(vision.score), .high = 1},
     {"iou", "X", "the overlap above which the weaker of two boxes is dropped", CLI_NUMBER, AT(vision.iou), .high = 1},
     {"top", "N", "the most classes or boxes for one photo", CLI_INTEGER, AT(vision.top), .low = 1, .high = 1e6},

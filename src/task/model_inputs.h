@@ -1,11 +1,12 @@
 /* A model opened as the options say, with the tensors that feed it. Errors name the model or the input's file. */
 #pragma once
 
-#include "graph/graph.h"
 #include "task/task.h"
+#include "vision/recipe.h"
 
 typedef struct lm_model_inputs {
     lm_arena arena;
+    lm_arena data; /* the inputs' data, until they are cleared */
     const lm_task_options *options;
     const char *path;
     lamina_model *model;
@@ -13,6 +14,8 @@ typedef struct lm_model_inputs {
     lamina_session *session; /* NULL until started */
     lamina_tensor *inputs;   /* in the model's order; shapes may have free dimensions until settled */
     lamina_tensor *outputs;  /* of the latest run, in the session's memory */
+    lamina_shape *wanted;    /* the inputs' shapes as the model and the options state them */
+    lm_placement placement;  /* of the latest photo */
     double load_us;          /* the time spent on reading the model and, once started, on making the session */
 } lm_model_inputs;
 
@@ -20,7 +23,7 @@ typedef struct lm_model_inputs {
 lamina_status lm_model_inputs_open(lm_model_inputs *self, const char *path, const lm_task_options *options);
 void lm_model_inputs_close(lm_model_inputs *self);
 
-/* Gives each dimension that is still free a default, and notes what it chose. */
+/* Gives each dimension that is still free a default, and notes what it chose unless `io` is NULL. */
 lamina_status lm_model_inputs_settle(lm_model_inputs *self, const lm_task_io *io);
 
 /* Gives every input a shape and data. Each of `files` is "FILE" or "NAME=FILE", and a .npy file or a photo; one with
@@ -34,3 +37,18 @@ lamina_status lm_model_inputs_infer(lm_model_inputs *self, lm_graph **graph);
 lamina_status lm_model_inputs_start(lm_model_inputs *self);
 /* Runs it once, from `inputs` to `outputs`. */
 lamina_status lm_model_inputs_run(lm_model_inputs *self);
+
+/* ---- For verbs that feed one file after another ---- */
+
+/* The input that "NAME=REST" names, or -1, in which case `rest` is all of `operand`. */
+int lm_model_inputs_named(const lm_model_inputs *self, const char *operand, const char **rest);
+/* Sets each input's entry in `paths` to its file, or to NULL. */
+lamina_status lm_model_inputs_assign(lm_model_inputs *self, lm_strings files, const char **paths);
+
+/* Forgets the inputs' data and the shapes that came with it, and keeps the memory. */
+void lm_model_inputs_clear(lm_model_inputs *self);
+/* Reads a .npy file or a photo into one input. */
+lamina_status lm_model_inputs_read(lm_model_inputs *self, int index, const char *path, const lm_recipe *recipe);
+
+/* A graph's input or output, with the type, shape and data that a run gave it. */
+lm_tensor lm_tensor_with_data(const lm_tensor *declaration, const lamina_tensor *data);
