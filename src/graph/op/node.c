@@ -270,6 +270,14 @@ static lamina_status evaluate(const lm_node *node, const lm_evaluator *evaluator
     return LAMINA_OK;
 }
 
+/* With no shape rule to refuse it, an output too many shows only after the run. */
+static lamina_status require_outputs(const lm_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        LM_REQUIRE(!node->output[i] || node->output[i]->data, "it has no output %d", i);
+    return LAMINA_OK;
+}
+
 lamina_status lm_node_evaluate(const lm_node *node, const lm_evaluator *evaluator) {
-    return name_node_on_failure(node, evaluate(node, evaluator));
+    const lamina_status status = evaluate(node, evaluator);
+    return name_node_on_failure(node, status == LAMINA_OK ? require_outputs(node) : status);
 }

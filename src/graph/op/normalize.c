@@ -10,17 +10,33 @@ typedef struct moments {
     float mean, inverse_deviation;
 } moments;
 
+/* Loops over this many elements become vector code. */
+enum { LANES = 4 };
+
+/* One pass. Measuring from a member of the sample keeps the variance from cancelling. */
 static moments moments_of(const lm_node *node, const float *x, sample s) {
-    const double count = (double)(s.runs * s.length);
-    double sum = 0, squares = 0;
-    for (int64_t run = 0; run < s.runs && node->op != LM_OP_RMS_NORMALIZATION; run++)
-        for (int64_t i = 0; i < s.length; i++)
-            sum += x[run * s.step + i];
-    const double mean = sum / count;
-    for (int64_t run = 0; run < s.runs; run++)
-        for (int64_t i = run * s.step; i < run * s.step + s.length; i++)
-            squares += (x[i] - mean) * (x[i] - mean);
-    return (moments){(float)mean, (float)(1 / sqrt(squares / count + lm_attr_float(node, "epsilon", 1e-5f)))};
+    const bool centred = node->op != LM_OP_RMS_NORMALIZATION;
+    const double count = (double)(s.runs * s.length), origin = centred && count > 0 ? x[0] : 0;
+    double sums[LANES] = {0}, squares[LANES] = {0}, sum = 0, square = 0;
+    for (int64_t run = 0; run < s.runs; run++, x += s.step) {
+        int64_t i = 0;
+        for (; i + LANES <= s.length; i += LANES) {
+            for (int lane = 0; lane < LANES; lane++) {
+                sums[lane] += x[i + lane] - origin;
+                squares[lane] += (x[i + lane] - origin) * (x[i + lane] - origin);
+            }
+        }
+        for (; i < s.length; i++) {
+            sum += x[i] - origin;
+            square += (x[i] - origin) * (x[i] - origin);
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        sum += sums[lane];
+        square += squares[lane];
+    }
+    const double shift = centred ? sum / count : 0, variance = fabs(square / count - shift * shift);
+    return (moments){(float)(origin + shift), (float)(1 / sqrt(variance + lm_attr_float(node, "epsilon", 1e-5f)))};
 }
 
 static lm_cost cost_of_normalising(const lm_node *node) {

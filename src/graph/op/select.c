@@ -10,7 +10,7 @@ static uint64_t order_key(const lm_tensor *tensor, int64_t index) {
     const uint64_t sign = (uint64_t)1 << 63;
     if (!lm_type_is_float(tensor->type))
         return (uint64_t)lm_tensor_int(tensor, index) ^ (tensor->type == LAMINA_UINT64 ? 0 : sign);
-    const double value = lm_tensor_number(tensor, index) + 0.0; /* so that the two zeros are equal */
+    const double value = lm_number(tensor, index) + 0.0; /* so that the two zeros are equal */
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     return isnan(value) ? UINT64_MAX : bits & sign ? ~bits : bits | sign;
@@ -26,11 +26,21 @@ typedef struct ranked {
     int64_t index;
 } ranked;
 
-static int compare_ranked(const void *left, const void *right) {
-    const ranked *a = left, *b = right;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
+static bool comes_after(ranked a, ranked b) {
+    return a.key != b.key ? a.key > b.key : a.index > b.index;
+}
+
+/* Puts `item` at `place` in a heap whose root is the one that comes last. */
+static void settle(ranked *heap, int64_t count, int64_t place, ranked item) {
+    while (2 * place + 1 < count) {
+        const int64_t left = 2 * place + 1;
+        const int64_t later = left + (left + 1 < count && comes_after(heap[left + 1], heap[left]));
+        if (!comes_after(heap[later], item))
+            break;
+        heap[place] = heap[later];
+        place = later;
+    }
+    heap[place] = item;
 }
 
 static lamina_status infer_top_k(lm_node *node) {
@@ -46,21 +56,20 @@ static lamina_status infer_top_k(lm_node *node) {
     return LAMINA_OK;
 }
 
-/* Leaves the first `k` in order in `best`, which has room for twice that. Whenever it fills, the worse half goes and
- * the bar rises, so that most elements of a long line cost one comparison. */
+/* Leaves the first `k` in order in `best`. Most elements of a long line cost one comparison. */
 static void rank_line(const lm_tensor *x, const lm_lines *lines, int64_t line, uint64_t flip, int64_t k, ranked *best) {
     const int64_t first = lm_line_element(lines, line, 0);
-    uint64_t bar = 0;
-    int64_t held = 0;
-    for (int64_t i = 0; i < lines->length; i++) {
+    for (int64_t i = k - 1; i >= 0; i--)
+        settle(best, k, i, (ranked){order_key(x, first + i * lines->step) ^ flip, i});
+    for (int64_t i = k; i < lines->length; i++) {
         const uint64_t key = order_key(x, first + i * lines->step) ^ flip;
-        if (i < 2 * k || key < bar)
-            best[held++] = (ranked){key, i};
-        if (held == 2 * k || i == lines->length - 1) {
-            qsort(best, (size_t)held, sizeof *best, compare_ranked);
-            held = k;
-            bar = best[k - 1].key;
-        }
+        if (key < best[0].key)
+            settle(best, k, 0, (ranked){key, i});
+    }
+    for (int64_t last = k - 1; last > 0; last--) {
+        const ranked moved = best[last];
+        best[last] = best[0];
+        settle(best, last, 0, moved);
     }
 }
 
@@ -72,7 +81,7 @@ static lamina_status top_k(const lm_node *node, const lm_evaluator *evaluator) {
     const lm_lines in = lm_lines_along(&x->shape, axis), out = lm_lines_along(&values->shape, axis);
     const uint64_t flip = lm_attr_int(node, "largest", 1) ? UINT64_MAX : 0;
     ranked *best;
-    LM_NEW(evaluator->scratch, best, 2 * out.length);
+    LM_NEW(evaluator->scratch, best, out.length);
     for (int64_t line = 0; line < in.count; line++) {
         rank_line(x, &in, line, flip, out.length, best);
         for (int64_t i = 0; i < out.length; i++) {
@@ -128,8 +137,8 @@ static lamina_status cumulative_sum(const lm_node *node, const lm_evaluator *eva
         for (int64_t i = 0; i < lines.length; i++) {
             const int64_t at = lm_line_element(&lines, line, reverse ? lines.length - 1 - i : i);
             if (lm_type_is_float(x->type)) {
-                lm_store_number(y, at, exclusive ? real : real + lm_tensor_number(x, at));
-                real += lm_tensor_number(x, at);
+                lm_store_number(y, at, exclusive ? real : real + lm_number(x, at));
+                real += lm_number(x, at);
             } else {
                 lm_store_int(y, at, (int64_t)(exclusive ? whole : whole + (uint64_t)lm_tensor_int(x, at)));
                 whole += (uint64_t)lm_tensor_int(x, at);
@@ -147,7 +156,7 @@ static lamina_status find_nonzero(const lm_tensor *x, lm_arena *arena, int64_t *
     LM_ALLOCATED(*places = lm_arena_alloc_raw(arena, (size_t)size, sizeof **places));
     *count = 0;
     for (int64_t i = 0; i < size; i++)
-        if (lm_tensor_number(x, i) != 0)
+        if (lm_number(x, i) != 0)
             (*places)[(*count)++] = i;
     return LAMINA_OK;
 }
