@@ -249,13 +249,17 @@ static lamina_status fill_randomly(lm_model_inputs *self, int index) {
     return LAMINA_OK;
 }
 
+lamina_status lm_model_inputs_recipe(lm_model_inputs *self, const lm_graph *last, lm_recipe *recipe) {
+    return lm_recipe_of(&self->arena, self->path, self->graph, last, &self->options->vision, recipe);
+}
+
 lamina_status lm_model_inputs_fill(lm_model_inputs *self, lm_strings files, const lm_task_io *io) {
     const char **paths;
     LM_NEW(&self->arena, paths, self->graph->input_count);
     LM_TRY(lm_model_inputs_assign(self, files, paths));
     lm_recipe recipe;
     if (files.count)
-        LM_TRY(lm_recipe_of(&self->arena, self->graph, self->graph, &self->options->vision, &recipe));
+        LM_TRY(lm_model_inputs_recipe(self, self->graph, &recipe));
     for (int i = 0; i < self->graph->input_count && files.count; i++)
         if (paths[i])
             LM_TRY(lm_model_inputs_read(self, i, paths[i], &recipe));

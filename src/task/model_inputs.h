@@ -45,6 +45,9 @@ int lm_model_inputs_named(const lm_model_inputs *self, const char *operand, cons
 /* Sets each input's entry in `paths` to its file, or to NULL. */
 lamina_status lm_model_inputs_assign(lm_model_inputs *self, lm_strings files, const char **paths);
 
+/* For the model, which the graph `last` may follow; without one, `last` is its own. */
+lamina_status lm_model_inputs_recipe(lm_model_inputs *self, const lm_graph *last, lm_recipe *recipe);
+
 /* Forgets the inputs' data and the shapes that came with it, and keeps the memory. */
 void lm_model_inputs_clear(lm_model_inputs *self);
 /* Reads a .npy file or a photo into one input. */

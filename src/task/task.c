@@ -42,15 +42,21 @@ lamina_status lm_task_format(const lm_task_options *options, const char *const *
     return LAMINA_ERROR_ARGUMENT;
 }
 
+lamina_status lm_check_not_among(const char *output, lm_strings inputs) {
+    const bool exists = output && lm_same_file(output, output);
+    for (int i = 0; i < inputs.count && exists; i++)
+        if (inputs.items[i] && lm_same_file(output, inputs.items[i]))
+            return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the output would replace an input", output);
+    return LAMINA_OK;
+}
+
 lamina_status lm_task_write(const lm_task_options *options, const lm_task_io *io,
                             lamina_status (*write)(FILE *stream, void *context), void *context) {
     if (!options->output) {
         LM_TRY(write(io->out, context));
         return fflush(io->out) == 0 && !ferror(io->out) ? LAMINA_OK : lm_fail(LAMINA_ERROR_IO, "standard output: %m");
     }
-    for (int i = 0; i < options->operands.count; i++)
-        if (lm_same_file(options->output, options->operands.items[i]))
-            return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the output would replace an input", options->output);
+    LM_TRY(lm_check_not_among(options->output, options->operands));
     lm_output output;
     LM_TRY(lm_output_open(&output, options->output));
     return lm_output_close(&output, write(output.stream, context));

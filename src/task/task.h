@@ -36,6 +36,9 @@ void lm_task_note(const lm_task_io *io, const char *format, ...) LM_PRINTF(2, 3)
  * (".txt" being "text"), or else 0. */
 lamina_status lm_task_format(const lm_task_options *options, const char *const *names, int *format);
 
+/* Refuses an output that is one of the inputs. Any path may be NULL. */
+lamina_status lm_check_not_among(const char *output, lm_strings inputs);
+
 /* Calls `write` on the file `output`, which appears whole or not at all, or without one on `out`. */
 lamina_status lm_task_write(const lm_task_options *options, const lm_task_io *io,
                             lamina_status (*write)(FILE *stream, void *context), void *context);

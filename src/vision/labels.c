@@ -7,7 +7,7 @@
 
 #include "vision/lines.h"
 
-enum { MAX_FILE_BYTES = 16 << 20, MAX_INDEX = 1 << 20, IMAGENET_CLASSES = 1000 };
+enum { MAX_FILE_BYTES = 16 << 20, MAX_INDEX = 1 << 20, IMAGENET_CLASSES = 1000, KEY_BYTES = 256 };
 
 /* The name in a line such as "12  stop sign" or "12: stop sign"; NULL if it is not one. */
 static const char *after_index(const char *line, long *index) {
@@ -57,16 +57,57 @@ const char *lm_label(const lm_labels *labels, int class_index) {
     return name && *name ? name : NULL;
 }
 
-static bool is_background(const char *name) {
-    return !name || !*name || strcasestr(name, "background") || !strcmp(name, "???") || !strcasecmp(name, "dummy") ||
-           !strcasecmp(name, "unlabeled");
+/* The first `length` bytes of a name, in the form in which names are compared. */
+static void make_key(const char *name, size_t length, char key[KEY_BYTES]) {
+    size_t used = 0;
+    for (size_t i = strspn(name, " "); i < length && used < KEY_BYTES - 1; i++)
+        key[used++] = (char)(name[i] == '_' ? ' ' : tolower((unsigned char)name[i]));
+    key[used] = '\0';
+}
+
+static lamina_status index_name(lm_arena *arena, const char **entry, const char *name, size_t length, lm_map *index) {
+    char key[KEY_BYTES];
+    make_key(name, length, key);
+    const char *kept = lm_arena_string(arena, key);
+    LM_ALLOCATED(kept);
+    return lm_map_put(index, arena, kept, (void *)entry);
+}
+
+lamina_status lm_index_labels(lm_arena *arena, const lm_labels *labels, lm_map *index) {
+    /* A later entry replaces an earlier: so whole names come after synonyms, and low classes last. */
+    for (int i = labels->count - 1; i >= 0; i--)
+        for (const char *name = labels->names[i]; name && *name; name += *name == ',') {
+            LM_TRY(index_name(arena, &labels->names[i], name, strcspn(name, ","), index));
+            name += strcspn(name, ",");
+        }
+    for (int i = labels->count - 1; i >= 0; i--)
+        if (labels->names[i])
+            LM_TRY(index_name(arena, &labels->names[i], labels->names[i], strlen(labels->names[i]), index));
+    return LAMINA_OK;
+}
+
+int lm_find_label(const lm_labels *labels, const lm_map *index, const char *name) {
+    char key[KEY_BYTES];
+    make_key(name, strlen(name), key);
+    const char **entry = lm_map_get(index, key);
+    return entry ? (int)(entry - labels->names) - labels->first : -1;
+}
+
+bool lm_is_placeholder(const char *name) {
+    static const char *const placeholders[] = {
+        "", "???", "n/a", "dummy", "unlabeled", "background", "__background__", "_background_"};
+    for (int i = 0; i < LM_COUNT(placeholders) && name; i++)
+        if (strcasecmp(name, placeholders[i]) == 0)
+            return true;
+    return !name;
 }
 
 bool lm_labels_fit(lm_labels *labels, int classes) {
     labels->first = 0;
-    if (labels->count == classes + 1 && is_background(labels->names[0]))
+    if (labels->count == classes + 1 && lm_is_placeholder(labels->names[0]))
         labels->first = 1;
-    else if (labels->count == IMAGENET_CLASSES && lm_background_classes(classes) && !is_background(labels->names[0]))
+    else if (labels->count == IMAGENET_CLASSES && lm_background_classes(classes) &&
+             !lm_is_placeholder(labels->names[0]))
         labels->first = -1;
     return labels->count - labels->first == classes;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/map.h"
 
 typedef struct lm_labels {
     const char **names; /* in UTF-8; NULL where a class has none */
@@ -15,6 +16,14 @@ lamina_status lm_labels_read(lm_arena *arena, const char *path, lm_labels *label
 
 /* NULL when the class has no name. */
 const char *lm_label(const lm_labels *labels, int class_index);
+
+/* Makes the index of the names, and of the synonyms in one such as "tench, Tinca tinca", that lm_find_label takes. */
+lamina_status lm_index_labels(lm_arena *arena, const lm_labels *labels, lm_map *index);
+/* The class with that name, whatever its case and with '_' for a space; -1 if there is none. */
+int lm_find_label(const lm_labels *labels, const lm_map *index, const char *name);
+
+/* Whether a name, such as "???" or "background", stands for no real class. */
+bool lm_is_placeholder(const char *name);
 
 /* Lines up a list that differs from the model's classes only by a leading background class. False if it differs in
  * another way. */

@@ -14,6 +14,7 @@ static const char *const ultralytics = "from Ultralytics' metadata", *const meta
 
 /* What is known of the model before the user has a say. */
 typedef struct sources {
+    const char *path;
     const lm_graph *first, *last;
     lm_ultralytics exporter;
     lm_decoder head;
@@ -93,7 +94,7 @@ static lamina_status choose_preprocess(lm_arena *arena, const sources *known, co
     const bool preset = own.stated && text[strcspn(text, " =")] != '=';
     *preprocess = lm_preprocess_default();
     if (!preset)
-        LM_TRY(find_preprocess(known, recipe));
+        LM_TRY_IN(find_preprocess(known, recipe), "%s", known->path);
     const bool found = preprocess->stated;
     const lm_settings_text before = lm_preprocess_format(preprocess);
     LM_TRY(lm_preprocess_parse(preprocess, text));
@@ -178,23 +179,23 @@ static lamina_status choose_decoder(const sources *known, const char *text, lm_r
     const lamina_status status = find_decoder(known, recipe),
                         fault = text ? LAMINA_ERROR_ARGUMENT : LAMINA_ERROR_INVALID;
     if (!text)
-        LM_TRY(status);
+        LM_TRY_IN(status, "%s", known->path);
     if (text) {
         LM_TRY_IN(lm_decoder_parse(decoder, text), "--decode");
         recipe->decoder_why = given;
     }
     if (decoder->kind == LM_DECODE_SSD && !lm_find_ssd_outputs(known->last, decoder))
-        return lm_fail(fault, "decoding as ssd needs the boxes, classes and scores of a DetectionPostProcess");
+        return lm_fail(fault, "%s: decoding as ssd needs the outputs of a DetectionPostProcess", known->path);
     if (decoder->kind != LM_DECODE_TENSORS && decoder->output >= known->last->output_count)
-        return lm_fail(fault, "there is no output %d to decode", decoder->output);
+        return lm_fail(fault, "%s: there is no output %d to decode", known->path, decoder->output);
     return LAMINA_OK;
 }
 
-lamina_status lm_recipe_of(lm_arena *arena, const lm_graph *first, const lm_graph *last,
+lamina_status lm_recipe_of(lm_arena *arena, const char *path, const lm_graph *first, const lm_graph *last,
                            const lm_vision_options *options, lm_recipe *recipe) {
     const char *weights = text_of(first, "weights");
     *recipe = (lm_recipe){.random_weights = weights && strcmp(weights, "random") == 0};
-    sources known = {.first = first, .last = last};
+    sources known = {.path = path, .first = first, .last = last};
     LM_TRY(lm_ultralytics_of(arena, first, &known.exporter));
     LM_TRY(lm_find_head(arena, last, &known.head, &known.head_why));
     LM_TRY(choose_preprocess(arena, &known, options, recipe));

@@ -16,8 +16,9 @@ typedef struct lm_recipe {
     bool random_weights;
 } lm_recipe;
 
-/* `first` takes the photo and `last` gives the results; they differ for a model that was cut in two. */
-lamina_status lm_recipe_of(lm_arena *arena, const lm_graph *first, const lm_graph *last,
+/* `first` takes the photo and `last` gives the results; they differ for a model that was cut in two. `path` is for
+ * messages. */
+lamina_status lm_recipe_of(lm_arena *arena, const char *path, const lm_graph *first, const lm_graph *last,
                            const lm_vision_options *options, lm_recipe *recipe);
 
 /* Fails with LAMINA_ERROR_ARGUMENT and the list of presets, unless it is known how to prepare a photo. */
