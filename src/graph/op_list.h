@@ -205,7 +205,8 @@ typedef enum lm_op {
     LM_OP_LOOP,
     LM_OP_LSTM,
     LM_OP_RNN,
-    LM_OP_WHILE, /* passes its inputs through "body" for as long as "condition" holds of them */
+    LM_OP_SEQUENCE_LSTM, /* (x, 4 weights, 4 recurrent weights, 4 biases), for input, forget, cell and output gates */
+    LM_OP_WHILE,         /* passes its inputs through "body" for as long as "condition" holds of them */
 
     LM_OP_COUNT
 } lm_op;

@@ -1,5 +1,7 @@
 #include "graph/suppress.h"
 
+#include <math.h>
+
 static float area_of(const lm_corners *box) {
     return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]);
 }
@@ -56,4 +58,9 @@ int64_t lm_suppress(const lm_suppression *rule, lm_candidate *candidates, int64_
             kept[kept_count++] = next;
     }
     return kept_count;
+}
+
+lm_corners lm_between_corners(const void *boxes, const lm_candidate *candidate) {
+    const float *box = (const float *)boxes + 4 * candidate->index;
+    return (lm_corners){{fminf(box[0], box[2]), fminf(box[1], box[3])}, {fmaxf(box[0], box[2]), fmaxf(box[1], box[3])}};
 }

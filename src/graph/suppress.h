@@ -17,6 +17,9 @@ typedef struct lm_candidate {
     int64_t index; /* the caller's own */
 } lm_candidate;
 
+/* For `corners_of`, where `boxes` holds four floats a box: any two opposite corners. */
+lm_corners lm_between_corners(const void *boxes, const lm_candidate *candidate);
+
 typedef struct lm_suppression {
     float max_overlap; /* a box that overlaps a better one by more is dropped */
     int64_t max_kept;

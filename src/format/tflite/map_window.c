@@ -93,6 +93,8 @@ lamina_status lm_map_biased_transposed_conv(const lm_tflite_mapping *m) {
 lamina_status lm_map_custom_pool(const lm_tflite_mapping *m) {
     int32_t field[STRUCT_FIELDS];
     LM_TRY(map_struct_window(m, STRUCT_FIELDS, field));
+    if (field[STRUCT_KERNEL_HEIGHT] != field[STRIDE_HEIGHT] || field[STRUCT_KERNEL_WIDTH] != field[STRIDE_WIDTH])
+        return lm_unsupported("its strides differ from its window");
     LM_TRY(set_pair(m, "kernel_shape", field[STRUCT_KERNEL_HEIGHT], field[STRUCT_KERNEL_WIDTH]));
     return lm_tflite_activation(m, field[STRUCT_ACTIVATION]);
 }

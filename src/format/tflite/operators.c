@@ -43,12 +43,15 @@ static lamina_status cast(const lm_tflite_mapping *m) {
     return lm_tflite_set_int(m, "to", m->node->output[0]->type);
 }
 
-/* Here alone the quantisation of a 32-bit tensor has a meaning. */
+/* For the few operators to which the quantisation of a 32-bit tensor means something. */
+static lamina_status read_wide_quant(const lm_tflite_mapping *m, lm_tensor *tensor) {
+    return tensor->type == LAMINA_INT32 && !tensor->quant.count ? lm_tflite_read_quant(m->reader, tensor) : LAMINA_OK;
+}
+
 static lamina_status convert(const lm_tflite_mapping *m) {
     lm_tensor *const tensors[] = {m->node->input[0], m->node->output[0]};
     for (int i = 0; i < LM_COUNT(tensors); i++) {
-        if (tensors[i]->type == LAMINA_INT32 && !tensors[i]->quant.count)
-            LM_TRY(lm_tflite_read_quant(m->reader, tensors[i]));
+        LM_TRY(read_wide_quant(m, tensors[i]));
         LM_REQUIRE(tensors[i]->quant.count || lm_type_is_float(tensors[i]->type), "tensor '%s' has no scale",
                    tensors[i]->name);
     }
@@ -98,6 +101,31 @@ static lamina_status local_response(const lm_tflite_mapping *m) {
     LM_TRY(set_float(m, "alpha", lm_flat_float(m->options, ALPHA) * (float)size));
     LM_TRY(set_float(m, "beta", lm_flat_float(m->options, BETA)));
     return lm_tflite_channels_last(m);
+}
+
+static lamina_status sequence_lstm(const lm_tflite_mapping *m) {
+    enum { ACTIVATION, CELL_CLIP, TIME_MAJOR = 3, DIAGONAL = 5, TANH = 4 };
+    enum { PEEPHOLES = 9, BIASES = 12, PROJECTION = 16, STATES = 18, NORMALISATIONS = 20, GATES = 4 };
+    lm_tensor *inputs[PEEPHOLES + GATES];
+    int count = 0;
+    for (int i = 0; i < lm_max(m->node->input_count, STATES); i++) {
+        lm_tensor *input = lm_input(m->node, i);
+        const bool needed = i < PEEPHOLES || (i >= BIASES && i < PROJECTION),
+                   is_state = i >= STATES && i < NORMALISATIONS;
+        if (!is_state && needed != (input != NULL))
+            return lm_unsupported("it has coupled gates, peepholes, a projection or layer normalisation");
+        if (is_state && input && !input->data)
+            return lm_unsupported("its first state is computed");
+        if (needed) {
+            LM_TRY(read_wide_quant(m, input));
+            inputs[count++] = input;
+        }
+    }
+    if (lm_flat_byte(m->options, ACTIVATION) != TANH || lm_flat_byte(m->options, DIAGONAL))
+        return lm_unsupported("its activation is not tanh, or its recurrent weights are diagonal");
+    LM_TRY(set_float(m, "cell_clip", lm_flat_float(m->options, CELL_CLIP)));
+    LM_TRY(lm_tflite_set_int(m, "time_major", lm_flat_byte(m->options, TIME_MAJOR) != 0));
+    return lm_tflite_set_inputs(m, inputs, count);
 }
 
 static lamina_status set_subgraph(const lm_tflite_mapping *m, const char *name, int field) {
@@ -201,7 +229,7 @@ static const lm_tflite_row builtins[] = {
     [41] = RULE("SUB", SUB, 2, 28, arithmetic),
     [42] = RULE("DIV", DIV, 2, 29, arithmetic),
     [43] = RULE("SQUEEZE", SQUEEZE, 1, 30, lm_map_squeeze),
-    [44] = NONE("UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    [44] = RULE("UNIDIRECTIONAL_SEQUENCE_LSTM", SEQUENCE_LSTM, 1, 71, sequence_lstm),
     [45] = RULE("STRIDED_SLICE", STRIDED_SLICE, 4, 32, lm_map_strided_slice),
     [46] = NONE("BIDIRECTIONAL_SEQUENCE_RNN"),
     [47] = SAME("EXP", EXP, 1),

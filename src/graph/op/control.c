@@ -1,4 +1,4 @@
-/* If and Loop. A subgraph's captures are its last inputs, and the node's. */
+/* If, Loop and While. A subgraph's captures are its last inputs, and the node's. */
 #include "graph/op/family.h"
 
 enum { MAX_TURNS = 1000000 };
@@ -143,15 +143,20 @@ static lamina_status start_loop(const lm_node *node, lm_arena *arena, loop *run)
     return truth_of(lm_input(node, 1), &run->goes_on);
 }
 
-static lamina_status take_turn(loop *run, const lm_evaluator *evaluator, nested_memory *memory) {
-    if (run->turn == MAX_TURNS)
+static lamina_status check_limits(int64_t turn, size_t held) {
+    if (turn == MAX_TURNS)
         return lm_fail(LAMINA_ERROR_LIMIT, "the loop is past the limit of %d turns", MAX_TURNS);
+    if (held > MAX_LOOP_BYTES)
+        return lm_fail(LAMINA_ERROR_LIMIT, "the loop's values are past the limit of %zu GiB", MAX_LOOP_BYTES >> 30);
+    return LAMINA_OK;
+}
+
+static lamina_status take_turn(loop *run, const lm_evaluator *evaluator, nested_memory *memory) {
     LM_TRY(run_nested(evaluator, memory, run->turn, run->body, run->inputs, run->outputs));
     size_t held = 0;
     for (int i = 0; i < run->carried + run->stacked && held <= MAX_LOOP_BYTES; i++)
         held += lm_tensor_bytes(&run->outputs[1 + i]) * (size_t)(i < run->carried ? 1 : run->turn + 1);
-    if (held > MAX_LOOP_BYTES)
-        return lm_fail(LAMINA_ERROR_LIMIT, "the loop's values are past the limit of %zu GiB", MAX_LOOP_BYTES >> 30);
+    LM_TRY(check_limits(run->turn, held));
     for (int i = 0; i < run->carried; i++)
         run->inputs[2 + i] = run->outputs[1 + i];
     for (int i = 0; i < run->stacked; i++)
@@ -172,9 +177,41 @@ static lamina_status run_loop(const lm_node *node, const lm_evaluator *evaluator
     return LAMINA_OK;
 }
 
+static lamina_status run_while(const lm_node *node, const lm_evaluator *evaluator, nested_memory *memory) {
+    const int count = node->input_count;
+    const lm_graph *condition, *body;
+    LM_TRY(subgraph_of(node, "condition", count, &condition));
+    LM_TRY(subgraph_of(node, "body", count, &body));
+    LM_REQUIRE(condition->output_count == 1 && body->output_count == count && node->output_count <= count,
+               "its subgraphs have the wrong number of outputs");
+    lm_tensor *values, *next, verdict = {0};
+    LM_NEW(&memory->state, values, count);
+    LM_NEW(&memory->state, next, count);
+    LM_TRY(copy_inputs(node, 0, values));
+    for (int64_t turn = 0;; turn++) {
+        bool goes_on;
+        LM_TRY(run_nested(evaluator, memory, turn, condition, values, &verdict));
+        LM_TRY(truth_of(&verdict, &goes_on));
+        if (!goes_on)
+            break;
+        LM_TRY(run_nested(evaluator, memory, turn, body, values, next));
+        size_t held = 0;
+        for (int i = 0; i < count; i++) {
+            values[i] = next[i];
+            held += lm_tensor_bytes(&next[i]);
+        }
+        LM_TRY(check_limits(turn, held));
+    }
+    for (int i = 0; i < node->output_count; i++)
+        LM_TRY(output_copy(node, i, &values[i], evaluator));
+    return LAMINA_OK;
+}
+
 static lamina_status run_control(const lm_node *node, const lm_evaluator *evaluator) {
     nested_memory memory = {0};
-    const lamina_status status = (node->op == LM_OP_IF ? run_branch : run_loop)(node, evaluator, &memory);
+    const lamina_status status = (node->op == LM_OP_IF     ? run_branch
+                                  : node->op == LM_OP_LOOP ? run_loop
+                                                           : run_while)(node, evaluator, &memory);
     lm_arena_free(&memory.state);
     lm_arena_free(&memory.scratch);
     lm_arena_free(&memory.results[0]);
@@ -187,6 +224,7 @@ static const lm_op_entry entries[] = {
      .may_omit_output = true},
     {LM_OP_LOOP, .row = {"Loop", LM_OP_DYNAMIC, 0, LM_ANY_COUNT, .reference = run_control, lm_no_cost},
      .may_omit_output = true},
+    {LM_OP_WHILE, .row = {"While", LM_OP_DYNAMIC, 0, LM_ANY_COUNT, .reference = run_control, lm_no_cost}},
 };
 
 const lm_op_family lm_control_ops = LM_FAMILY(entries);

@@ -4,11 +4,6 @@
 
 /* ---- NonMaxSuppression ---- */
 
-static lm_corners between_corners(const void *boxes, const lm_candidate *candidate) {
-    const float *box = (const float *)boxes + 4 * candidate->index;
-    return (lm_corners){{fminf(box[0], box[2]), fminf(box[1], box[3])}, {fmaxf(box[0], box[2]), fmaxf(box[1], box[3])}};
-}
-
 static lm_corners around_centre(const void *boxes, const lm_candidate *candidate) {
     const float *box = (const float *)boxes + 4 * candidate->index;
     return (lm_corners){{box[0] - box[2] / 2, box[1] - box[3] / 2}, {box[0] + box[2] / 2, box[1] + box[3] / 2}};
@@ -36,7 +31,7 @@ static lamina_status non_max_suppression(const lm_node *node, const lm_evaluator
     lm_suppression rule = {
         .max_overlap = is_given(overlap) ? lm_tensor_real(overlap, 0) : 0,
         .max_kept = is_given(limit) ? lm_clamp(lm_tensor_int(limit, 0), 0, boxes) : 0,
-        .corners_of = lm_attr_int(node, "center_point_box", 0) ? around_centre : between_corners,
+        .corners_of = lm_attr_int(node, "center_point_box", 0) ? around_centre : lm_between_corners,
     };
     const int64_t lists = rule.max_kept ? scores->shape.dim[0] * classes : 0;
     lm_candidate *candidates;

@@ -129,6 +129,48 @@ static lamina_status move_by_tuples(const lm_node *node, const lm_evaluator *eva
     return LAMINA_OK;
 }
 
+/* A Gather in which each item of the leading axes, the batch, has indices of its own. */
+static lamina_status batch_gather_axes(const lm_node *node, int *batch_axes, int *axis) {
+    const lamina_shape *data = &node->input[0]->shape, *indices = &node->input[1]->shape;
+    const int64_t given = lm_attr_int(node, "batch_dims", 0), count = given < 0 ? given + indices->rank : given;
+    LM_TRY(lm_axis_of(node, 0, data->rank, axis));
+    LM_REQUIRE(count >= 0 && count <= lm_min(*axis, indices->rank) &&
+                   memcmp(data->dim, indices->dim, (size_t)count * sizeof *data->dim) == 0,
+               "shapes %s and %s do not share %" PRId64 " batch axes", lm_shape_format(data).text,
+               lm_shape_format(indices).text, given);
+    *batch_axes = (int)count;
+    return LAMINA_OK;
+}
+
+static lamina_status infer_batch_gather(lm_node *node) {
+    const lamina_shape *indices = &node->input[1]->shape;
+    lamina_shape selected = node->input[0]->shape;
+    int batch_axes, axis;
+    LM_TRY(batch_gather_axes(node, &batch_axes, &axis));
+    lm_remove_axis(&selected, axis);
+    for (int i = batch_axes; i < indices->rank; i++)
+        LM_TRY(lm_insert_axis(&selected, axis++, indices->dim[i]));
+    return infer_transfer(node, selected);
+}
+
+static lamina_status batch_gather(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    const lamina_shape *data = &node->input[0]->shape;
+    const lm_tensor *indices = node->input[1];
+    int batch_axes, axis;
+    LM_TRY(batch_gather_axes(node, &batch_axes, &axis));
+    const int64_t run = lm_shape_product(data, axis + 1, data->rank),
+                  per_item = lm_shape_product(data, batch_axes, axis);
+    const int64_t count = lm_shape_product(&indices->shape, batch_axes, indices->shape.rank);
+    for (int64_t outer = 0; outer < lm_shape_product(data, 0, axis); outer++)
+        for (int64_t i = 0; i < count; i++) {
+            int64_t along;
+            LM_TRY(checked_index(indices, outer / per_item * count + i, data->dim[axis], &along));
+            move(node, GATHER, (outer * data->dim[axis] + along) * run, (outer * count + i) * run, run);
+        }
+    return LAMINA_OK;
+}
+
 static lamina_status infer_unpool(lm_node *node) {
     const lm_tensor *x = node->input[0];
     lamina_shape *shape = &node->output[0]->shape;
@@ -168,6 +210,7 @@ static lamina_status unpool(const lm_node *node, const lm_evaluator *evaluator) 
 }
 
 static const lm_op_entry entries[] = {
+    {LM_OP_BATCH_GATHER, .row = {"BatchGather", LM_OP_MOVES, 2, 2, 0, infer_batch_gather, batch_gather}},
     {LM_OP_GATHER_ELEMENTS, .row = {"GatherElements", LM_OP_MOVES, 2, 2, 0, infer_elements, move_elements}},
     {LM_OP_GATHER_ND, .row = {"GatherND", LM_OP_MOVES, 2, 2, 0, infer_tuples, move_by_tuples}},
     {LM_OP_SCATTER_ELEMENTS, .row = {"ScatterElements", LM_OP_REAL, 3, 3, 0, infer_elements, move_elements}},

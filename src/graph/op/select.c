@@ -165,12 +165,15 @@ static lamina_status nonzero(const lm_node *node, const lm_evaluator *evaluator)
     const lamina_shape *shape = &node->input[0]->shape;
     int64_t *places, count, stride[LAMINA_MAX_RANK];
     LM_TRY(find_nonzero(node->input[0], evaluator->scratch, &places, &count));
-    LM_TRY(lm_make_output(node, 0, LAMINA_INT64, LM_SHAPE(shape->rank, count), evaluator));
+    const bool transposed = lm_attr_int(node, "transposed", 0);
+    LM_TRY(lm_make_output(node, 0, LAMINA_INT64,
+                          transposed ? LM_SHAPE(count, shape->rank) : LM_SHAPE(shape->rank, count), evaluator));
     lm_shape_strides(shape, stride);
     int64_t *coordinates = node->output[0]->data;
     for (int axis = 0; axis < shape->rank; axis++)
         for (int64_t i = 0; i < count; i++)
-            coordinates[axis * count + i] = places[i] / stride[axis] % shape->dim[axis];
+            coordinates[transposed ? i * shape->rank + axis : axis * count + i] =
+                places[i] / stride[axis] % shape->dim[axis];
     return LAMINA_OK;
 }
 
