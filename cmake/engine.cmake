@@ -2,3 +2,16 @@
 lamina_sources(engine_sources base graph format pass cpu zoo session)
 add_library(lamina_engine STATIC ${engine_sources})
 target_link_libraries(lamina_engine PUBLIC Threads::Threads m z)
+
+# The ONNX messages, generated from our own schema.
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(PROTOC NAMES protoc-c protoc REQUIRED)
+set(onnx_folder ${PROJECT_SOURCE_DIR}/src/format/onnx)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${generated}/schema.pb-c.c ${generated}/schema.pb-c.h
+                   COMMAND ${PROTOC} --c_out=${generated} --proto_path=${onnx_folder} schema.proto
+                   DEPENDS ${onnx_folder}/schema.proto)
+target_sources(lamina_engine PRIVATE ${generated}/schema.pb-c.c)
+target_include_directories(lamina_engine SYSTEM PRIVATE ${generated})
+target_link_libraries(lamina_engine PUBLIC PkgConfig::PROTOBUF_C)

@@ -109,6 +109,14 @@ void *lm_arena_grow(lm_arena *arena, void *items, size_t count, size_t size) {
     return grown && items ? memcpy(grown, items, count * size) : grown;
 }
 
+void lm_arena_adopt(lm_arena *arena, lm_arena *other) {
+    lm_arena_block **end = &arena->used;
+    while (*end)
+        end = &(*end)->next;
+    *end = other->used;
+    other->used = NULL;
+}
+
 void lm_arena_reset(lm_arena *arena) {
     while (arena->used) {
         lm_arena_block *block = arena->used;

@@ -23,6 +23,9 @@ char *lm_arena_printf(lm_arena *arena, const char *format, ...) LM_PRINTF(2, 3);
 /* Room for one more item in an array that only this function has allocated, and that holds `count`. */
 void *lm_arena_grow(lm_arena *arena, void *items, size_t count, size_t size);
 
+/* Makes what `other` has allocated live as long as `arena` instead. */
+void lm_arena_adopt(lm_arena *arena, lm_arena *other);
+
 /* Forgets every allocation and keeps the memory, so that repeating them calls malloc no more. */
 void lm_arena_reset(lm_arena *arena);
 void lm_arena_free(lm_arena *arena);

@@ -4,7 +4,7 @@
 enum { INPUT_ROI = 1, INPUT_SCALES, INPUT_SIZES };
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, TF_CROP, TF_HALF_PIXEL };
-enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL };
+enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL, FLOOR_UP_CEIL_DOWN };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
 /* The scale is a fraction, so that with sizes a coordinate that should be whole, or a half, is exactly that. */
@@ -73,7 +73,8 @@ static lamina_status decode_modes(const lm_node *node, resizing *r) {
     static const char *const transforms[] = {
         "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",   "align_corners",
         "asymmetric", "tf_crop_and_resize",   "tf_half_pixel_for_nn", NULL};
-    static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
+    static const char *const roundings[] = {
+        "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "floor_up_ceil_down", NULL};
     *r = (resizing){.antialias = lm_attr_int(node, "antialias", 0) != 0,
                     .exclude_outside = lm_attr_int(node, "exclude_outside", 0) != 0,
                     .by_scales = filled_input(node, INPUT_SCALES) != NULL,
@@ -139,11 +140,12 @@ static bool is_extrapolated(const resizing *r, const scaled_axis *axis, int64_t 
     return r->transform == TF_CROP && !(x >= 0 && x <= (double)axis->in - 1);
 }
 
-static double round_coordinate(int rounding, double x) {
+static double round_coordinate(int rounding, const scaled_axis *axis, double x) {
     switch (rounding) {
     case ROUND_PREFER_FLOOR: return ceil(x - 0.5);
     case ROUND_PREFER_CEIL: return floor(x + 0.5);
     case FLOOR: return floor(x);
+    case FLOOR_UP_CEIL_DOWN: return axis->numerator < axis->denominator ? ceil(x) : floor(x);
     default: return ceil(x);
     }
 }
@@ -183,7 +185,7 @@ static lamina_status find_taps(const resizing *r, const scaled_axis *axis, lm_ar
         const double x = is_extrapolated(r, axis, i) ? 0 : source_coordinate(r, axis, i);
         const lm_resize_axis own = {resize->taps, resize->index + i * resize->taps, resize->weight + i * resize->taps};
         if (picks) {
-            *own.index = lm_clamp((int64_t)round_coordinate(r->rounding, x), 0, axis->in - 1);
+            *own.index = lm_clamp((int64_t)round_coordinate(r->rounding, axis, x), 0, axis->in - 1);
             *own.weight = 1;
         } else {
             place_filter(r, axis->in, x, shrink, own);
