@@ -20,7 +20,13 @@ static PyObject *text_at(const void *texts, int index) {
 }
 
 static PyObject *describe_port(const lamina_port *port, const lm_tensor *tensor) {
-    return Py_BuildValue("{sN si ss sN sN sf si}", "name", core_text(port->name), "index", tensor->id, "type",
+    lamina_shape default_shape = port->shape;
+    for (int axis = 0; axis < default_shape.rank; axis++)
+        if (default_shape.dim[axis] < 0)
+            default_shape.dim[axis] = tensor->default_dim ? tensor->default_dim[axis] : 1;
+    return Py_BuildValue("{sN sN sN si ss sN sN sf si}", "name", core_text(port->name), "alias",
+                         core_text(tensor->alias ? tensor->alias : port->name), "default_shape",
+                         core_shape(&default_shape), "index", tensor->id, "type",
                          port->type == LAMINA_TYPE_UNKNOWN ? NULL : lamina_type_name(port->type), "shape",
                          core_shape(&port->shape), "dim_names", list_of(text_at, port->dim_name, LAMINA_MAX_RANK),
                          "scale", port->scale, "zero_point", port->zero_point);
@@ -42,8 +48,9 @@ static PyObject *metadata_at(const void *entries, int index) {
 
 PyObject *core_describe_model(const lamina_model *model) {
     const lm_graph *graph = lm_model_source(model);
-    return Py_BuildValue("{sN sN sN sN sN}", "name", core_text(graph->name), "producer", core_text(graph->producer),
-                         "inputs", list_of(input_at, model, lamina_model_input_count(model)), "outputs",
+    return Py_BuildValue("{sN sN sN sN sN sN}", "name", core_text(graph->name), "signature",
+                         core_text(graph->signature), "producer", core_text(graph->producer), "inputs",
+                         list_of(input_at, model, lamina_model_input_count(model)), "outputs",
                          list_of(output_at, model, lamina_model_output_count(model)), "metadata",
                          list_of(metadata_at, graph->metadata, graph->metadata_count));
 }

@@ -7,15 +7,18 @@ VERSION: str
 
 class Port(TypedDict):
     name: str
+    alias: str
     index: int
     type: str | None
     shape: tuple[int, ...] | None
+    default_shape: tuple[int, ...] | None
     dim_names: list[str | None]
     scale: float
     zero_point: int
 
 class Description(TypedDict):
     name: str | None
+    signature: str | None
     producer: str | None
     inputs: list[Port]
     outputs: list[Port]

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 
 def _zeros(port: Port, shape: Sequence[int] | None = None) -> NDArray[Any]:
-    """A free dimension starts at 1, as in LiteRT."""
+    """A free dimension starts at the file's default, as in LiteRT."""
     if shape is None:
-        shape = [1 if extent < 0 else extent for extent in port["shape"] or ()]
+        shape = port["default_shape"] or ()
     return np.zeros(shape, port["type"] or "float32")
 
 
@@ -108,7 +108,7 @@ class Interpreter(Engine):
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         runner = SignatureRunner(self)
-        return {runner.key: {"inputs": list(runner.inputs), "outputs": list(runner.outputs)}}
+        return {runner.key: {"inputs": sorted(runner.inputs), "outputs": sorted(runner.outputs)}}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         runner = SignatureRunner(self)
@@ -144,9 +144,9 @@ class SignatureRunner:
 
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
-        self.key = "serving_default"
-        self.inputs = {port["name"]: port for port in interpreter._model["inputs"]}
-        self.outputs = {port["name"]: port for port in interpreter._model["outputs"]}
+        self.key = interpreter._model["signature"] or "serving_default"
+        self.inputs = {port["alias"]: port for port in interpreter._model["inputs"]}
+        self.outputs = {port["alias"]: port for port in interpreter._model["outputs"]}
 
     def __call__(self, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
         if inputs.keys() != self.inputs.keys():

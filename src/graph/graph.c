@@ -107,6 +107,7 @@ lamina_status lm_graph_clone(const lm_graph *source, lm_arena *arena, lm_graph *
     LM_TRY(lm_graph_create(arena, source->name, &graph));
     graph->format = source->format;
     graph->producer = source->producer;
+    graph->signature = source->signature;
     graph->opset = source->opset;
     graph->record = source->record;
     for (int i = 0; i < source->tensor_count; i++) {

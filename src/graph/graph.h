@@ -57,8 +57,9 @@ struct lm_graph {
     lm_arena *arena; /* holds the graph and all that it points to; the caller owns it */
     const char *name;
     lm_format format;
-    const char *producer; /* the tool that wrote the file, or NULL */
-    int opset;            /* of an ONNX file, else 0 */
+    const char *producer;  /* the tool that wrote the file, or NULL */
+    const char *signature; /* the key under which a TFLite file offers the graph, or NULL */
+    int opset;             /* of an ONNX file, else 0 */
     lm_node **nodes;
     lm_tensor **tensors, **inputs, **outputs;
     int node_count, tensor_count, input_count, output_count;

@@ -186,7 +186,7 @@ typedef enum lm_op {
     LM_OP_REDUCE_SUM,
     LM_OP_REDUCE_SUM_SQUARE,
     LM_OP_RMS_NORMALIZATION,
-    LM_OP_SOFTMAX,
+    LM_OP_SOFTMAX, /* of its input times "beta" */
     LM_OP_TOPK,
 
     /* Detection. */

@@ -16,6 +16,7 @@ typedef struct lm_quant {
 
 typedef struct lm_tensor {
     const char *name;
+    const char *alias; /* of a graph input or output: its name in the graph's signature, or NULL */
     lamina_type type;
     lamina_shape shape;
     const char *const *dim_name; /* NULL, or one per axis: a free dimension's name or NULL */

@@ -59,7 +59,8 @@ static lamina_status convert(const lm_tflite_mapping *m) {
 }
 
 static lamina_status softmax(const lm_tflite_mapping *m) {
-    return set_float(m, "beta", lm_flat_float(m->options, 0));
+    const float beta = lm_flat_float(m->options, 0);
+    return beta == 1 ? LAMINA_OK : set_float(m, "beta", beta);
 }
 
 static lamina_status reduce(const lm_tflite_mapping *m) {

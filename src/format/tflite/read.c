@@ -247,6 +247,28 @@ lamina_status lm_tflite_subgraph(lm_tflite_reader *reader, int index, const lm_g
     return check_extent(*caller);
 }
 
+/* Takes the first signature of the main graph. */
+static lamina_status read_signature(const lm_tflite_model *model, lm_graph *graph) {
+    const lm_flat_vector signatures = lm_flat_list(model->table, MODEL_SIGNATURES, 4);
+    int index = 0;
+    while (index < signatures.count && lm_flat_int(lm_flat_table_at(signatures, index), SIGNATURE_SUBGRAPH, 0))
+        index++;
+    if (index == signatures.count)
+        return LAMINA_OK;
+    const lm_flat_table signature = lm_flat_table_at(signatures, index);
+    graph->signature = lm_flat_string(signature, SIGNATURE_KEY);
+    for (int field = SIGNATURE_INPUTS; field <= SIGNATURE_OUTPUTS; field++) {
+        const lm_flat_vector aliases = lm_flat_list(signature, field, 4);
+        for (int i = 0; i < aliases.count; i++) {
+            const lm_flat_table alias = lm_flat_table_at(aliases, i);
+            const int id = lm_flat_int(alias, ALIAS_TENSOR, 0);
+            LM_REQUIRE(id >= 0 && id < graph->tensor_count, "a signature names tensor %d, which does not exist", id);
+            graph->tensors[id]->alias = lm_flat_string(alias, ALIAS_NAME);
+        }
+    }
+    return LAMINA_OK;
+}
+
 static lamina_status read_model(lm_tflite_reader *reader) {
     lm_tflite_model *model = reader->model;
     model->table = lm_flat_root(&model->buffer);
@@ -263,6 +285,7 @@ static lamina_status read_model(lm_tflite_reader *reader) {
         LM_TRY(lm_tflite_subgraph(reader, i, &graph));
     }
     model->subgraphs[0]->producer = lm_flat_string(model->table, MODEL_DESCRIPTION);
+    LM_TRY(read_signature(model, model->subgraphs[0]));
     return lm_tflite_read_metadata(reader, model->subgraphs[0]);
 }
 

@@ -240,7 +240,7 @@ static lamina_status post_process(const lm_node *node, const lm_evaluator *evalu
             else
                 append_best_classes(node, &d, &count, &kept[i], candidates);
         }
-        ((float *)node->output[COUNT]->data)[d.item] = (float)count;
+        ((float *)node->output[COUNT]->data)[d.item] = (float)kept_count; /* boxes, not rows */
     }
     return LAMINA_OK;
 }

@@ -110,17 +110,17 @@ static double finite_peak(const lm_tensor *x, const span *over) {
     return isinf(peak) ? 0 : peak;
 }
 
-static double sum_of_exponentials(const lm_tensor *x, const span *over, double peak) {
+static double sum_of_exponentials(const lm_tensor *x, const span *over, double peak, double beta) {
     double sum = 0;
     for (int64_t i = 0; i < over->count; i++)
-        sum += lm_exp(number_at(x, over, i) - peak);
+        sum += lm_exp(beta * (number_at(x, over, i) - peak));
     return sum;
 }
 
 static double reduce_reals(lm_op op, const lm_tensor *x, const span *over) {
     if (op == LM_OP_REDUCE_LOG_SUM_EXP) {
         const double peak = finite_peak(x, over);
-        return peak + lm_log(sum_of_exponentials(x, over, peak));
+        return peak + lm_log(sum_of_exponentials(x, over, peak, 1));
     }
     double total = op == LM_OP_REDUCE_PROD;
     for (int64_t i = 0; i < over->count; i++) {
@@ -174,9 +174,10 @@ static void reduce_to_number(const lm_node *node, const span *over, int64_t resu
 static void normalize_exponentials(const lm_node *node, const span *over, int64_t result) {
     (void)result;
     const lm_tensor *x = node->input[0];
-    const double peak = finite_peak(x, over), log_sum = lm_log(sum_of_exponentials(x, over, peak));
+    const double beta = lm_attr_float(node, "beta", 1), peak = finite_peak(x, over);
+    const double log_sum = lm_log(sum_of_exponentials(x, over, peak, beta));
     for (int64_t i = 0; i < over->count; i++) {
-        const double log_share = number_at(x, over, i) - peak - log_sum;
+        const double log_share = beta * (number_at(x, over, i) - peak) - log_sum;
         lm_set_number(node->output[0], over->first + over->offset[i],
                       node->op == LM_OP_SOFTMAX ? lm_exp(log_share) : log_share);
     }

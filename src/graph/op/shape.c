@@ -89,7 +89,8 @@ static lamina_status infer_shape(lm_node *node) {
 static lamina_status run_shape(const lm_node *node, const lm_evaluator *evaluator) {
     (void)evaluator;
     const int64_t *extents = node->input[0]->shape.dim + shape_bound(node, "start", 0);
-    memcpy(node->output[0]->data, extents, lm_tensor_bytes(node->output[0]));
+    for (int64_t i = 0; i < lm_tensor_count(node->output[0]); i++)
+        lm_store_int(node->output[0], i, extents[i]);
     return LAMINA_OK;
 }
 
