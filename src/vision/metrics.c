@@ -40,7 +40,7 @@ static double overlap_with(const lm_corners *box, const lm_object *object) {
 /* At each overlap, the box takes the free object that it overlaps most. `taken` has those bits for each object. */
 static void judge(const lm_prediction *prediction, const lm_object *objects, int count, uint16_t *taken,
                   judged_box *box) {
-    int match[OVERLAPS];
+    int match[OVERLAPS] = {0};
     double best[OVERLAPS] = {0};
     for (int i = 0; i < count; i++) {
         const double overlap =

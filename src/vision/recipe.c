@@ -75,6 +75,7 @@ static lamina_status find_preprocess(const sources *known, lm_recipe *recipe) {
     /* TFLite's normalisation does not apply to a uint8 input, which its own libraries fill with pixels. */
     if (text_of(known->first, "input_std") && !(input && input->type == LAMINA_UINT8)) {
         recipe->preprocess_why = metadata;
+        LM_TRY(set_from_metadata(known->first, "input_colour", "colour", preprocess));
         LM_TRY(set_from_metadata(known->first, "input_mean", "mean", preprocess));
         return set_from_metadata(known->first, "input_std", "std", preprocess);
     }
@@ -199,6 +200,10 @@ lamina_status lm_recipe_of(lm_arena *arena, const char *path, const lm_graph *fi
     LM_TRY(lm_ultralytics_of(arena, first, &known.exporter));
     LM_TRY(lm_find_head(arena, last, &known.head, &known.head_why));
     LM_TRY(choose_preprocess(arena, &known, options, recipe));
+    const lm_tensor *input = image_input(first);
+    lm_image_axes axes;
+    if (input && lm_image_axes_of(&input->shape, &axes) && input->shape.dim[axes.channel] == 1)
+        recipe->preprocess.colour = LM_COLOUR_GREY;
     LM_TRY(choose_labels(arena, &known, options->labels, recipe));
     return choose_decoder(&known, options->decode, recipe);
 }
