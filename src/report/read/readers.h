@@ -1,0 +1,32 @@
+/* One reader per layout. Each is given the whole cleaned text, which it may change, and a place in it where its marker
+ * was found. */
+#pragma once
+
+#include "report/report.h"
+#include "report/text.h"
+
+typedef lamina_status lm_read_function(lm_report *report, char *text, char *marker);
+
+lm_read_function lm_read_lamina_json, lm_read_lamina_csv, lm_read_lamina_table;
+lm_read_function lm_read_perfcheck, lm_read_ncs_table, lm_read_ncs_graph;
+lm_read_function lm_read_tflite, lm_read_vlab, lm_read_zhouyi, lm_read_pyvlova;
+lm_read_function lm_read_kneron, lm_read_kneron_json;
+lm_read_function lm_read_onnxruntime, lm_read_trtexec;
+lm_read_function lm_read_openvino_csv, lm_read_openvino_json, lm_read_openvino_log;
+lm_read_function lm_read_vela_layers, lm_read_vela_summary;
+
+/* The text that a browser would copy from a page: a line per table row, and a tab between cells. An embedded SVG
+ * picture gives a line per group, starting with its id. */
+lamina_status lm_html_to_text(lm_arena *arena, const char *html, char **text);
+
+/* Adds a layer whose one source node has the same name. */
+lamina_status lm_read_add_node(lm_report *report, const char *name, lm_layer **layer);
+
+/* Adds to `names` the parts of `text` between each `separator`. */
+lamina_status lm_read_split(lm_names *names, lm_arena *arena, const char *text, const char *separator);
+
+/* Adds `op` to a fused layer's, after a plus sign. Does nothing for NULL. */
+lamina_status lm_read_add_op(lm_layer *layer, lm_arena *arena, const char *op);
+
+/* For a layout that ends with a total, when the text does not. */
+lamina_status lm_read_note_cut_short(lm_report *report);

@@ -1,0 +1,24 @@
+/* What a model's graph and plan put into a report. Strings stay the model's, so it must outlive the report. */
+#pragma once
+
+#include "report/report.h"
+#include "task/model_inputs.h"
+
+/* "float", "hybrid" (integer weights meet float activations) or "int8". */
+const char *lm_graph_kind(const lm_graph *graph);
+
+/* Sets the model's name, size, kind, parameters and ports. `graph` is its inferred clone. */
+lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs *model, const lm_graph *graph);
+
+/* Adds a layer for each step of the session's plan, with no times. */
+lamina_status lm_report_add_plan(lm_report *report, const lm_model_inputs *model);
+
+/* Adds a layer for each node of an inferred graph. */
+lamina_status lm_report_add_nodes(lm_report *report, const lm_graph *graph);
+
+/* Gives the layers of another tool's report the source nodes, shapes and counts of the nodes that their names match,
+ * and counts the layers that matched. */
+lamina_status lm_report_match_graph(lm_report *report, const lm_graph *graph, int *matched);
+
+/* Adds a finding if the source graph quantises scores in steps too coarse to hold them. */
+lamina_status lm_report_check_scores(lm_report *report, const lm_graph *graph);
