@@ -9,3 +9,8 @@ foreach(source ${unit_tests})
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:lamina_tools> lamina_engine PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Drives the TFLite writer for the Python tests.
+add_executable(edit_tflite tests/tflite/edit_tflite.c)
+set_target_properties(edit_tflite PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+target_link_libraries(edit_tflite PRIVATE lamina_engine)
