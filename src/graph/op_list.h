@@ -83,6 +83,7 @@ typedef enum lm_op {
     LM_OP_CAST, /* "to" is a lamina_type; works on stored values */
     LM_OP_CAST_LIKE,
     LM_OP_CONVERT, /* the same real values in the output's own type and quantisation */
+    LM_OP_ATAN2,
     LM_OP_FLOOR_DIV,
     LM_OP_FLOOR_MOD,
     LM_OP_NOT_EQUAL,
@@ -134,11 +135,13 @@ typedef enum lm_op {
     LM_OP_STACK,    /* joins its inputs along a new "axis" */
     LM_OP_UNSTACK,  /* one output per index along "axis", which is dropped */
     /* TensorFlow's operators of these names. */
-    LM_OP_STRIDED_SLICE,  /* (x, begin, end, strides) with its five masks; "relative_end" counts ends from the begins */
-    LM_OP_SIZED_SLICE,    /* (x, begin, size) */
-    LM_OP_BATCH_GATHER,   /* Gather with "batch_dims" */
-    LM_OP_BATCH_TO_SPACE, /* (x, block shape, crops) */
-    LM_OP_SPACE_TO_BATCH, /* (x, block shape, paddings) */
+    LM_OP_STRIDED_SLICE, /* (x, begin, end, strides) with its five masks; "relative_end" counts ends from the begins */
+    LM_OP_SIZED_SLICE,   /* (x, begin, size) */
+    LM_OP_UPDATE_SLICE,  /* (x, update, begin), with the update moved until it fits */
+    LM_OP_BROADCAST_SHAPES, /* (shape, shape) */
+    LM_OP_BATCH_GATHER,     /* Gather with "batch_dims" */
+    LM_OP_BATCH_TO_SPACE,   /* (x, block shape, crops) */
+    LM_OP_SPACE_TO_BATCH,   /* (x, block shape, paddings) */
 
     /* Windows and matrices. "weight_layout" is "OHWI" or "IHWO" where it is not ONNX's; a "group" of 0 is inferred from
      * the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range, per batch item) to

@@ -93,8 +93,9 @@ def elementwise():
     yield Case("POW", [positive(4, 5), x(5)], types=FLOAT)
     yield Case("ADD_N", [x(4, 5), x(4, 5), x(4, 5)], types=FLOAT)
     yield from (Case(name, [x(4, 5), x(5)], types=FLOAT) for name in ("FLOOR_DIV", "FLOOR_MOD"))
+    yield Case("ATAN2", [x(4, 5), x(4, 5)], types=FLOAT)
     integers = [fed([7, -7, 7, -7, 0, 3]), fed([2, 2, -2, -2, 5, 3])]
-    for name in ("ADD", "MUL", "DIV", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM"):
+    for name in ("ADD", "MUL", "DIV", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "BITWISE_XOR"):
         yield Case(name, integers, types=FLOAT, outputs=[np.int32])
     for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
         yield Case(name, [x(4, 5), x(5)], types=BYTES, outputs=[np.bool_], moves=True)
@@ -222,6 +223,8 @@ def layouts():
     yield Case("SPACE_TO_DEPTH", [x(1, 4, 6, 3)], table("SpaceToDepthOptions", blockSize=2), BYTES, moves=True)
     yield Case("EMBEDDING_LOOKUP", [fed([2, 0, 2]), x(3, 4, role="constant")], types=FLOAT)
     yield Case("SCATTER_ND", [fed([[1], [3], [1]]), x(3, 2), [5, 2]], types=FLOAT)
+    yield Case("DYNAMIC_UPDATE_SLICE", [x(4, 5, 3), x(2, 3, 2), fed([1, 4, -1])], types="float32 int8", moves=True)
+    yield Case("BROADCAST_ARGS", [fed([4, 1, 3]), [5, 1]], types=FLOAT, outputs=[np.int32])
     yield Case("FILL", [fed([2, 3]), x()], types=FLOAT)
     yield Case("RANGE", [fed(2), fed(11), 3], types=FLOAT, outputs=[np.int32])
     yield Case("SHAPE", [x(2, 3, 4)], table("ShapeOptions", outType=2), outputs=[np.int32])

@@ -102,6 +102,11 @@ def conversions():
     return builder.finish(builder.operator("DEQUANTIZE", steps[-1:])), [values]
 
 
+def move_without_a_scale():
+    values = np.int8(normal(2, 6) * 30)
+    return single_operator("RESHAPE", [like(values, scale=0.1, zero_point=4), [3, 4]], [Tensor(np.int8)]), [values]
+
+
 def free_batch():
     """Flattens by a shape that is computed, as converters do when the batch is free."""
     builder = ModelBuilder()
@@ -262,6 +267,7 @@ SAMPLES = [
     int4_weights,
     loop,
     lstm,
+    move_without_a_scale,
     other_branch,
     pool_and_unpool,
     sparse_weights,

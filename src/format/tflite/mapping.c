@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "graph/op.h"
+
 lamina_status lm_tflite_set_inputs(const lm_tflite_mapping *m, lm_tensor *const *inputs, int count) {
     LM_ALLOCATED(m->node->input = lm_arena_copy(m->arena, inputs, (size_t)count, sizeof(lm_tensor *)));
     m->node->input_count = count;
@@ -62,6 +64,23 @@ static lamina_status check_tensors(lm_tensor *const *tensors, int count) {
     return LAMINA_OK;
 }
 
+/* LiteRT copies bytes where it only moves elements, so a file need not give the result a scale. */
+static lamina_status carry_quant(const lm_node *node) {
+    const lm_tensor *input = lm_input(node, 0);
+    if (!input || !lm_node_is(node, LM_OP_MOVES))
+        return LAMINA_OK;
+    for (int i = 0; i < node->output_count; i++) {
+        lm_tensor *output = node->output[i];
+        if (!output || output->type != input->type)
+            continue;
+        if (output->quant.count && !input->quant.count)
+            return lm_unsupported("'%s' has a scale, and its source '%s' has none", output->name, input->name);
+        if (!output->quant.count && input->quant.count == 1)
+            output->quant = input->quant;
+    }
+    return LAMINA_OK;
+}
+
 static lamina_status apply_row(lm_tflite_mapping *m, const lm_tflite_row *row) {
     lm_node *node = m->node;
     const lm_tflite_operator *record = node->record;
@@ -76,7 +95,9 @@ static lamina_status apply_row(lm_tflite_mapping *m, const lm_tflite_row *row) {
         row->options_type == record->options_type ? record->options : (lm_flat_table){.buffer = record->table.buffer};
     m->custom_options = record->custom_options;
     node->op = row->op;
-    return row->rule ? row->rule(m) : LAMINA_OK;
+    if (row->rule)
+        LM_TRY(row->rule(m));
+    return carry_quant(node);
 }
 
 lamina_status lm_tflite_map(lm_tflite_reader *reader, lm_graph *graph, lm_node *node) {

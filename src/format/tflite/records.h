@@ -45,4 +45,4 @@ lamina_type lm_tflite_type(int code);
 int lm_tflite_type_code(lamina_type type);
 
 /* The segments or the indices of one level of a sparse tensor. */
-lm_flat_vector lm_tflite_sparse_list(lm_flat_table level, int field);
+lm_flat_vector lm_tflite_sparse_list(lm_flat_table table, int field);

@@ -35,6 +35,11 @@ static void describe_conversion(const lm_node *node, lm_tflite_operator *record)
         *record = (lm_tflite_operator){.code = code, .version = code == BUILTIN_DEQUANTIZE ? 2 : 1};
 }
 
+static bool has_stored_data(const lm_tensor *tensor) {
+    const lm_tflite_tensor *record = tensor ? tensor->record : NULL;
+    return record && record->as_read.data == tensor->data;
+}
+
 /* An edit may give a bias to an operator that had none. In the file it is the last input. */
 static void place_bias(const lm_node *node, file_operator *described) {
     if (node->op != LM_OP_CONV && node->op != LM_OP_CONV_TRANSPOSE && node->op != LM_OP_FULLY_CONNECTED)
@@ -51,6 +56,9 @@ static lamina_status describe(lm_arena *arena, const lm_graph *graph, const lm_n
     if (record)
         described->record = *record;
     if (node->op == LM_OP_CONVERT && lm_input(node, 0) && lm_output_of(node, 0)) {
+        if (node->input[0]->quant.count && lm_type_is_float(node->output[0]->type) &&
+            node->output[0]->type != LAMINA_FLOAT32)
+            return lm_unsupported("TFLite dequantises to float32 only");
         describe_conversion(node, &described->record);
         described->inputs = node->input;
         described->input_count = 1;
@@ -58,6 +66,8 @@ static lamina_status describe(lm_arena *arena, const lm_graph *graph, const lm_n
     }
     if (!record)
         return lm_unsupported("a new %s cannot be written as TFLite", node->source_op);
+    if (record->code == BUILTIN_DENSIFY && !has_stored_data(lm_input(node, 0)))
+        return lm_unsupported("new weights must take the place of a DENSIFY, not of its sparse input");
     LM_NEW(arena, described->inputs, record->operand_count + 1);
     for (int i = 0; i < record->operand_count; i++) {
         const lm_tflite_operand operand = record->operands[i];

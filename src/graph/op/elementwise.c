@@ -278,6 +278,7 @@ static const lm_op_entry entries[] = {
     FORMULA(LM_OP_ROUND, "Round", 1, infer_numbers),
     FORMULA(LM_OP_SIGN, "Sign", 1, infer_numbers),
     FORMULA(LM_OP_SQUARE, "Square", 1, infer_numbers),
+    FORMULA(LM_OP_ATAN2, "Atan2", 2, infer_floats),
     FORMULA(LM_OP_ADD, "Add", 2, infer_numbers),
     FORMULA(LM_OP_DIV, "Div", 2, infer_numbers),
     FORMULA(LM_OP_FLOOR_DIV, "FloorDiv", 2, infer_numbers),

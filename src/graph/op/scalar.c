@@ -114,6 +114,7 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     case LM_OP_THRESHOLDED_RELU: return x > alpha ? x : 0;
 
     case LM_OP_ADD: return x + y;
+    case LM_OP_ATAN2: return atan2(x, y);
     case LM_OP_DIV: return x / y;
     case LM_OP_EQUAL: return x == y;
     case LM_OP_NOT_EQUAL: return x != y;

@@ -132,7 +132,25 @@ static lamina_status run_constant(const lm_node *node, const lm_evaluator *evalu
 
 enum { RESHAPES = LM_OP_MOVES | LM_OP_RESHAPES };
 
+static lamina_status infer_broadcast_shapes(lm_node *node) {
+    node->output[0]->shape = LM_SHAPE(lm_max(lm_tensor_count(node->input[0]), lm_tensor_count(node->input[1])));
+    return LAMINA_OK;
+}
+
+static lamina_status run_broadcast_shapes(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    lamina_shape a, b;
+    LM_TRY(lm_shape_from_tensor(node->input[0], &a));
+    LM_TRY(lm_shape_from_tensor(node->input[1], &b));
+    LM_TRY(lm_broadcast(&a, &b, &a));
+    for (int axis = 0; axis < a.rank; axis++)
+        lm_store_int(node->output[0], axis, a.dim[axis]);
+    return LAMINA_OK;
+}
+
 static const lm_op_entry entries[] = {
+    {LM_OP_BROADCAST_SHAPES,
+     .row = {"BroadcastShapes", 0, 2, 2, 0, infer_broadcast_shapes, run_broadcast_shapes, lm_no_cost}},
     {LM_OP_FLATTEN, .row = {"Flatten", RESHAPES, 1, 1, 0, .infer = infer_flatten, run_copy}},
     {LM_OP_IDENTITY, .row = {"Identity", RESHAPES, 1, 1, 0, .infer = lm_infer_same_shape, run_copy}},
     {LM_OP_RESHAPE, .row = {"Reshape", RESHAPES, 2, 2, 1U << 1, .infer = infer_reshape, run_copy}},

@@ -109,7 +109,36 @@ static bool box_of(const lm_node *node, int output, lm_slice *slice) {
     return true;
 }
 
+static lamina_status infer_update(lm_node *node) {
+    const lamina_shape *whole = &node->input[0]->shape, *part = &node->input[1]->shape;
+    LM_TRY(lm_require_type(node->input[1], node->input[0]->type));
+    LM_TRY(lm_require_rank(node->input[1], whole->rank, whole->rank));
+    LM_TRY(lm_require_integer(node->input[2]));
+    LM_TRY(lm_require_count(node->input[2], whole->rank));
+    for (int axis = 0; axis < whole->rank; axis++)
+        LM_REQUIRE(part->dim[axis] <= whole->dim[axis], "an update of shape %s does not fit shape %s",
+                   lm_shape_format(part).text, lm_shape_format(whole).text);
+    return lm_infer_same_shape(node);
+}
+
+static lamina_status update(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    const lm_tensor *part = node->input[1];
+    lm_tensor *y = node->output[0];
+    const int rank = y->shape.rank;
+    int64_t stride[LAMINA_MAX_RANK], index[LAMINA_MAX_RANK] = {0}, first = 0;
+    lm_shape_strides(&y->shape, stride);
+    for (int axis = 0; axis < rank; axis++)
+        first +=
+            lm_clamp(lm_tensor_int(node->input[2], axis), 0, y->shape.dim[axis] - part->shape.dim[axis]) * stride[axis];
+    lm_copy_elements(y, 0, node->input[0], 0, lm_tensor_count(y));
+    for (int64_t i = 0, count = lm_tensor_count(part); i < count; i++, lm_next_index(part->shape.dim, rank, index))
+        lm_copy_elements(y, first + lm_offset(index, stride, rank), part, i, 1);
+    return LAMINA_OK;
+}
+
 static const lm_op_entry entries[] = {
+    {LM_OP_UPDATE_SLICE, .row = {"UpdateSlice", LM_OP_MOVES, 3, 3, .infer = infer_update, update}},
     {LM_OP_STRIDED_SLICE, .row = {"StridedSlice", LM_OP_MOVES, 4, 4, ~1U, infer, run, .slice = box_of}},
     {LM_OP_SIZED_SLICE, .row = {"SizedSlice", LM_OP_MOVES, 3, 3, ~1U, infer, run, .slice = box_of}},
 };
