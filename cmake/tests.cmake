@@ -14,3 +14,8 @@ endforeach()
 add_executable(edit_tflite tests/tflite/edit_tflite.c)
 set_target_properties(edit_tflite PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 target_link_libraries(edit_tflite PRIVATE lamina_engine)
+
+# Reads a model of either format and writes it back.
+add_executable(rewrite_model tests/onnx_format/rewrite_model.c)
+set_target_properties(rewrite_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+target_link_libraries(rewrite_model PRIVATE lamina_engine)

@@ -81,7 +81,7 @@ lamina_status lm_model_read(lm_arena *arena, const char *path, lm_graph **graph)
 
 lamina_status lm_model_serialize(lm_arena *arena, const lm_graph *graph, lm_bytes *content) {
     return graph->format == LM_FORMAT_TFLITE ? lm_tflite_serialize(arena, graph, content)
-                                             : lm_unsupported("writing ONNX is not implemented");
+                                             : lm_onnx_serialize(arena, graph, content);
 }
 
 static lamina_status write_through(lm_arena *arena, const lm_graph *graph, const char *path) {

@@ -16,6 +16,9 @@ typedef Lm__OnnxOpset onnx_opset;
 typedef Lm__OnnxTensor onnx_tensor;
 typedef Lm__OnnxValue onnx_value;
 
+/* For the one operator of the built-in networks that ONNX lacks. */
+#define LM_ONNX_OWN_DOMAIN "lamina"
+
 enum onnx_attribute_type {
     ONNX_FLOAT = 1,
     ONNX_INT = 2,
@@ -30,6 +33,7 @@ enum onnx_attribute_type {
 typedef struct onnx_graph_record {
     const onnx_model *model;
     const onnx_graph *graph;
+    int opset;
 } onnx_graph_record;
 
 typedef struct onnx_tensor_record {
@@ -61,6 +65,13 @@ const onnx_moved_attribute *lm_onnx_next_moved(lm_op op, const onnx_moved_attrib
 bool lm_onnx_has_operator(lm_op op);
 /* Whether `name` is one of the attributes that op_list.h adds to ONNX's. */
 bool lm_onnx_is_own_attribute(const char *name);
+
+/* The operator's attribute that names an element type, or NULL. */
+const char *lm_onnx_type_attribute(lm_op op);
+bool lm_onnx_is_among(const char *name, const char *const *names, int count);
+
+/* The tensor itself if it is a constant, the value of the Constant node that makes it, or NULL. */
+const lm_tensor *lm_onnx_constant_of(const lm_tensor *tensor);
 
 /* LAMINA_TYPE_UNKNOWN for an element type that Lamina does not have. */
 lamina_type lm_onnx_type(int64_t code);

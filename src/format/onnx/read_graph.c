@@ -271,7 +271,7 @@ static lamina_status read_graph(graph_scope *scope, onnx_graph *message) {
         return lm_onnx_too_many_nodes();
     onnx_graph_record *record;
     LM_NEW(reader->arena, record, 1);
-    *record = (onnx_graph_record){reader->model, message};
+    *record = (onnx_graph_record){reader->model, message, reader->opset};
     LM_TRY(lm_graph_create(reader->arena, message->name, &scope->graph));
     lm_graph *graph = scope->graph;
     graph->format = LM_FORMAT_ONNX;

@@ -135,8 +135,9 @@ static lamina_status read_constant(lm_arena *arena, lm_node *node) {
     return lm_attr_find(node, "value", LM_ATTR_TENSOR) ? LAMINA_OK : lm_unsupported("its value is not numbers");
 }
 
-static lamina_status read_type_attribute(lm_arena *arena, lm_node *node, const char *name) {
-    const int64_t code = lm_attr_int(node, name, 0);
+static lamina_status read_type_attribute(lm_arena *arena, lm_node *node) {
+    const char *name = lm_onnx_type_attribute(node->op);
+    const int64_t code = name ? lm_attr_int(node, name, 0) : 0;
     if (code && !lm_onnx_type(code))
         return lm_unsupported("makes a tensor of type %s", lm_onnx_type_name(code));
     return code ? lm_attr_set_int(node, arena, name, lm_onnx_type(code)) : LAMINA_OK;
@@ -154,9 +155,8 @@ static lamina_status drop_training_outputs(lm_node *node) {
 }
 
 static bool is_constant_false(const lm_tensor *tensor) {
-    if (tensor->producer && tensor->producer->op == LM_OP_CONSTANT)
-        tensor = lm_attr_find(tensor->producer, "value", LM_ATTR_TENSOR)->tensor;
-    return tensor->data && lm_tensor_count(tensor) == 1 && lm_tensor_int(tensor, 0) == 0;
+    const lm_tensor *value = lm_onnx_constant_of(tensor);
+    return value && lm_tensor_count(value) == 1 && lm_tensor_int(value, 0) == 0;
 }
 
 static lamina_status read_dropout(lm_arena *arena, lm_node *node, onnx_node_record *record) {
@@ -204,9 +204,6 @@ static lamina_status modernise(lm_graph *graph, lm_node *node, onnx_node_record 
     lm_arena *arena = graph->arena;
     switch (node->op) {
     case LM_OP_CONSTANT: return read_constant(arena, node);
-    case LM_OP_CAST: return read_type_attribute(arena, node, "to");
-    case LM_OP_QUANTIZE_LINEAR:
-    case LM_OP_DEQUANTIZE_LINEAR: return read_type_attribute(arena, node, "output_dtype");
     case LM_OP_IDENTITY:
         return lm_onnx_same(node->source_op, "Dropout") ? read_dropout(arena, node, record) : LAMINA_OK;
     case LM_OP_BATCH_NORMALIZATION: {
@@ -219,6 +216,7 @@ static lamina_status modernise(lm_graph *graph, lm_node *node, onnx_node_record 
     case LM_OP_RESIZE:
         return graph->opset < 11 || lm_onnx_same(node->source_op, "Upsample") ? read_old_resize(arena, node, record)
                                                                               : LAMINA_OK;
+    case LM_OP_SPLIT: record->form_ends = graph->opset < 13 ? 13 : 18; return LAMINA_OK;
     case LM_OP_SCATTER_ELEMENTS: before(graph, record, 11); return LAMINA_OK;
     case LM_OP_SOFTMAX:
     case LM_OP_LOG_SOFTMAX: return before(graph, record, 13) ? read_old_softmax(arena, node) : LAMINA_OK;
@@ -273,6 +271,7 @@ static lamina_status read_supported(onnx_reader *reader, lm_graph *graph, lm_nod
     if (!op)
         return lm_onnx_read_variant(graph, node, record);
     node->op = *op;
+    LM_TRY(read_type_attribute(graph->arena, node));
     LM_TRY(modernise(graph, node, record));
     return move_attributes(reader->opset, graph, node, record);
 }

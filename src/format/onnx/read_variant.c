@@ -1,5 +1,6 @@
 /* Operators that are another one in disguise: the QLinear family, and what ONNX Runtime's tools write. */
 #include "format/onnx/read.h"
+#include "graph/op.h"
 
 enum { MAX_VARIANT_INPUTS = 9, TRIPLE = 3 };
 
@@ -105,6 +106,11 @@ lamina_status lm_onnx_read_variant(lm_graph *graph, lm_node *node, onnx_node_rec
     const bool standard = lm_onnx_is_standard(domain), microsoft = lm_onnx_same(domain, "com.microsoft");
     if (microsoft && lm_onnx_same(node->source_op, "QLinearConcat"))
         return read_qlinear_concat(graph->arena, node, record);
+    if (lm_onnx_same(domain, LM_ONNX_OWN_DOMAIN) &&
+        lm_onnx_same(node->source_op, lm_op_name(LM_OP_DETECTION_POST_PROCESS))) {
+        node->op = LM_OP_DETECTION_POST_PROCESS;
+        return LAMINA_OK;
+    }
     for (const variant_row *variant = variants; variant < variants + LM_COUNT(variants); variant++)
         if ((microsoft || (standard && variant->standard)) && lm_onnx_same(node->source_op, variant->name))
             return read_as(graph, node, record, variant);

@@ -98,11 +98,32 @@ bool lm_onnx_has_operator(lm_op op) {
 }
 
 bool lm_onnx_is_own_attribute(const char *name) {
-    static const char *const own[] = {"captures", "channel_axis", "clamp_max",     "clamp_min",
-                                      "flatten",  "hybrid",       "index_type",    "op",
-                                      "paired",   "transposed",   "weight_layout", "wrap"};
-    for (int i = 0; i < LM_COUNT(own); i++)
-        if (lm_onnx_same(name, own[i]))
+    static const char *const own[] = {"captures",     "channel_axis",  "clamp_max", "clamp_min", "flatten",
+                                      "hybrid",       "index_type",    "op",        "paired",    "transposed",
+                                      "relative_end", "weight_layout", "wrap"};
+    return lm_onnx_is_among(name, own, LM_COUNT(own));
+}
+
+const char *lm_onnx_type_attribute(lm_op op) {
+    switch (op) {
+    case LM_OP_CAST: return "to";
+    case LM_OP_EYE_LIKE: return "dtype";
+    case LM_OP_QUANTIZE_LINEAR:
+    case LM_OP_DEQUANTIZE_LINEAR: return "output_dtype";
+    default: return NULL;
+    }
+}
+
+bool lm_onnx_is_among(const char *name, const char *const *names, int count) {
+    for (int i = 0; i < count; i++)
+        if (lm_onnx_same(name, names[i]))
             return true;
     return false;
+}
+
+const lm_tensor *lm_onnx_constant_of(const lm_tensor *tensor) {
+    const lm_node *producer = tensor ? tensor->producer : NULL;
+    const lm_attr *value =
+        producer && producer->op == LM_OP_CONSTANT ? lm_attr_find(producer, "value", LM_ATTR_TENSOR) : NULL;
+    return value ? value->tensor : tensor && tensor->data ? tensor : NULL;
 }
