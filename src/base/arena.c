@@ -36,10 +36,12 @@ static lm_arena_block *take_block(lm_arena *arena, size_t bytes) {
     lm_arena_block *block = best ? *best : aligned_alloc(LM_CACHE_LINE, sizeof *block + capacity);
     if (!block)
         return NULL;
-    if (best)
+    if (best) {
         *best = block->next;
-    else
+    } else {
         block->capacity = capacity;
+        arena->capacity += capacity;
+    }
     block->used = 0;
     ASAN_POISON_MEMORY_REGION(block->bytes, block->capacity);
     return block;
@@ -134,4 +136,5 @@ void lm_arena_free(lm_arena *arena) {
         arena->spare = block->next;
         free(block);
     }
+    arena->capacity = 0;
 }

@@ -8,6 +8,7 @@ typedef struct lm_arena_block lm_arena_block;
 /* All zero is an empty arena. */
 typedef struct lm_arena {
     lm_arena_block *used, *spare;
+    size_t capacity; /* of all its blocks */
 } lm_arena;
 
 /* Zeroed memory for `count` items; never NULL for a count of 0. From 64 bytes up it is aligned to a cache line. */

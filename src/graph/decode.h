@@ -19,7 +19,10 @@ typedef struct lm_window {
 } lm_window;
 
 lamina_status lm_window_of(const lm_node *node, lm_window *window);
+/* The axis of a convolution's weights along which the output channel changes. */
+int lm_weight_output_axis(const lm_node *node);
 
+bool lm_has_clamp(const lm_node *node);
 /* The bounds of "clamp_min" and "clamp_max"; infinite where absent. */
 void lm_clamp_of(const lm_node *node, float *low, float *high);
 /* The same as stored values of the quantised first output, within its type's range. */

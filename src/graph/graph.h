@@ -5,7 +5,7 @@
 #include "graph/op_list.h"
 #include "graph/tensor.h"
 
-enum { LM_MAX_NODES = 1000000, LM_MAX_GRAPH_DEPTH = 16 };
+enum { LM_MAX_NODES = 1000000, LM_MAX_GRAPH_DEPTH = 16, LM_MAX_FUSED_PARTS = 24 };
 #define LM_MAX_MODEL_BYTES ((size_t)2 << 30)
 
 typedef struct lm_graph lm_graph;

@@ -71,7 +71,6 @@ lamina_status lm_require_same_types(const lm_node *node, int first);
 
 /* Quantised with one scale, in 8 or 16 bits. */
 bool lm_is_per_tensor(const lm_tensor *tensor);
-bool lm_has_clamp(const lm_node *node);
 
 /* The clamp of a real value. A NaN stays one. */
 static inline float lm_bound(float value, float low, float high) {

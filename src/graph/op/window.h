@@ -6,8 +6,6 @@
 lamina_shape lm_window_output_shape(const lm_window *window);
 /* The product of one of the window's spatial arrays. */
 int64_t lm_window_volume(const lm_window *window, const int64_t *extent);
-/* The axis of a convolution's weights along which the output channel changes. */
-int lm_weight_output_axis(const lm_node *node);
 
 /* Element strides of an input or output, whose pixels are counted in row-major order. */
 typedef struct lm_image_strides {

@@ -1,0 +1,80 @@
+#include "base/machine.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/cgroup.h"
+#include "base/size.h"
+
+static lm_cgroup_limits limits;
+static pthread_once_t limits_once = PTHREAD_ONCE_INIT;
+
+static void read_limits(void) {
+    limits = lm_cgroup_read("/proc/self/cgroup", "/sys/fs/cgroup");
+    limits.memory = lm_min(limits.memory, lm_saturating_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE)));
+}
+
+int lm_cpu_count(void) {
+    pthread_once(&limits_once, read_limits);
+    cpu_set_t mask;
+    const long cpus = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)lm_max(1, lm_min(cpus, limits.cpus));
+}
+
+size_t lm_memory_available(void) {
+    pthread_once(&limits_once, read_limits);
+    struct rlimit space;
+    const bool capped = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < (rlim_t)limits.memory;
+    return capped ? space.rlim_cur : (size_t)limits.memory;
+}
+
+size_t lm_l2_cache_bytes(void) {
+    static _Atomic size_t known; /* asking costs CPUID instructions, which a hypervisor makes slow */
+    if (!known) {
+        const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+        known = (size_t)(bytes > 0 ? lm_clamp(bytes, 256 << 10, 4 << 20) : 512 << 10);
+    }
+    return known;
+}
+
+#if defined(__x86_64__)
+enum { FLUSH_BITS = 0x8040 }; /* MXCSR: flush to zero, denormals are zero */
+
+static unsigned long float_mode(void) {
+    return __builtin_ia32_stmxcsr();
+}
+
+void lm_restore_denormals(unsigned long mode) {
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+}
+#elif defined(__aarch64__)
+enum { FLUSH_BITS = 1 << 24 }; /* FPCR.FZ */
+
+static unsigned long float_mode(void) {
+    unsigned long mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+void lm_restore_denormals(unsigned long mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+#else
+enum { FLUSH_BITS = 0 };
+
+static unsigned long float_mode(void) {
+    return 0;
+}
+
+void lm_restore_denormals(unsigned long mode) {
+    (void)mode;
+}
+#endif
+
+unsigned long lm_flush_denormals(void) {
+    const unsigned long mode = float_mode();
+    lm_restore_denormals(mode | FLUSH_BITS);
+    return mode;
+}
