@@ -1,0 +1,59 @@
+#include "pass/passes.h"
+
+lamina_status lm_add_twin(lm_graph *graph, const lm_tensor *like, const lm_tensor *encoding, lm_tensor **twin) {
+    LM_TRY(lm_graph_add_tensor(graph, like->name, encoding ? encoding->type : LAMINA_FLOAT32, like->shape, twin));
+    if (encoding)
+        (*twin)->quant = encoding->quant;
+    return LAMINA_OK;
+}
+
+lamina_status lm_make_node(lm_graph *graph, const lm_node *named, lm_op op, lm_tensor *a, lm_tensor *b,
+                           lm_tensor *output, lm_node **node) {
+    return lm_node_create(graph->arena, named->name, op, (lm_tensor *[]){a, b}, b ? 2 : 1, &output, 1, node);
+}
+
+lamina_status lm_become(lm_graph *graph, lm_node *node, lm_op op, lm_tensor *a, lm_tensor *b) {
+    node->op = op;
+    node->attr_count = node->input_count = 0;
+    if (b)
+        LM_TRY(lm_node_set_input(node, graph->arena, 1, b));
+    return lm_node_set_input(node, graph->arena, 0, a);
+}
+
+void lm_set_output(lm_node *node, int index, lm_tensor *tensor) {
+    node->output[index] = tensor;
+    tensor->producer = node;
+}
+
+lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to) {
+    if (from->origin_count > to->origin_count) { /* appending the shorter list keeps a long chain linear */
+        const lm_node kept = *to;
+        to->origin = from->origin;
+        to->origin_count = from->origin_count;
+        from->origin = kept.origin;
+        from->origin_count = kept.origin_count;
+    }
+    for (int i = 0; i < from->origin_count; i++)
+        LM_PUSH(graph->arena, to->origin, to->origin_count, from->origin[i]);
+    from->origin_count = 0;
+    return LAMINA_OK;
+}
+
+bool lm_is_plain_float(const lm_tensor *tensor) {
+    return tensor->type == LAMINA_FLOAT32;
+}
+
+bool lm_is_integer_sum(const lm_node *node) {
+    return lm_node_is(node, LM_OP_SUMS) && node->input[0]->quant.count && node->input[1]->quant.count;
+}
+
+lm_node *lm_made_by(const lm_tensor *tensor, lm_op op) {
+    return tensor && tensor->producer && tensor->producer->op == op ? tensor->producer : NULL;
+}
+
+bool lm_node_is_static(const lm_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->output[i] && !lm_shape_is_known(&node->output[i]->shape))
+            return false;
+    return true;
+}

@@ -1,0 +1,56 @@
+/* The passes, in the order that lm_lower runs them, and the edits that they share. */
+#pragma once
+
+#include "graph/decode.h"
+#include "graph/op.h"
+#include "graph/uses.h"
+#include "pass/lower.h"
+
+/* Infers and folds in one sweep, bringing each node to its plainest form on the way. */
+lamina_status lm_fold(lm_graph *graph);
+
+/* The passes below get fresh `uses`. A node that they empty of outputs or leave unread is pruned after them. */
+typedef lamina_status lm_pass(lm_graph *graph, const lm_uses *uses, const lm_lowering *lowering);
+
+lm_pass lm_absorb_readers;    /* scales, shifts, clamps and quantisation go into the node that feeds them */
+lm_pass lm_settle_encodings;  /* conversions that a node cannot make itself become nodes */
+lm_pass lm_build_tables;      /* element-wise functions of one 8-bit tensor become lookups */
+lm_pass lm_rewrite_patterns;  /* several nodes that spell one operator become it */
+lm_pass lm_group_elementwise; /* LM_OP_FUSED */
+
+/* Nodes that together mean what one node did. */
+typedef struct lm_expansion {
+    lm_node **nodes;
+    int count;
+} lm_expansion;
+
+/* Each leaves the expansion empty when it does not apply to the node. */
+typedef lamina_status lm_expander(lm_graph *graph, lm_node *node, lm_expansion *expansion);
+lm_expander lm_expand_quantisation; /* constant scale inputs become the tensors' own quantisation */
+lm_expander lm_expand_quantised_move;
+lm_expander lm_expand_batch_normalization;
+lm_expander lm_expand_constant_if;
+
+/* ---- Edits ---- */
+
+/* A tensor with the name and shape of `like`, and the type and quantisation of `encoding`, or float32 for NULL. */
+lamina_status lm_add_twin(lm_graph *graph, const lm_tensor *like, const lm_tensor *encoding, lm_tensor **twin);
+
+/* A node with one output, named after `named`. `b` may be NULL. */
+lamina_status lm_make_node(lm_graph *graph, const lm_node *named, lm_op op, lm_tensor *a, lm_tensor *b,
+                           lm_tensor *output, lm_node **node);
+
+/* Turns a node into `op` on `a` and `b`, which may be NULL, with no attributes. */
+lamina_status lm_become(lm_graph *graph, lm_node *node, lm_op op, lm_tensor *a, lm_tensor *b);
+
+/* Makes `node` produce `tensor` as output `index`. */
+void lm_set_output(lm_node *node, int index, lm_tensor *tensor);
+
+/* `to` now stands for the source nodes that `from` stood for. */
+lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to);
+
+bool lm_is_plain_float(const lm_tensor *tensor);
+/* A sum whose two operands are quantised, and which is therefore exact. */
+bool lm_is_integer_sum(const lm_node *node);
+/* The tensor's producer if it is an `op`, else NULL. */
+lm_node *lm_made_by(const lm_tensor *tensor, lm_op op);
