@@ -15,3 +15,15 @@ add_custom_command(OUTPUT ${generated}/schema.pb-c.c ${generated}/schema.pb-c.h
 target_sources(lamina_engine PRIVATE ${generated}/schema.pb-c.c)
 target_include_directories(lamina_engine SYSTEM PRIVATE ${generated})
 target_link_libraries(lamina_engine PUBLIC PkgConfig::PROTOBUF_C)
+target_link_libraries(lamina_engine PUBLIC Threads::Threads m)
+
+# Each instruction set's kernels are built with its own flags and reached only after a run-time check.
+function(lamina_isa name processor)
+  set(source ${PROJECT_SOURCE_DIR}/src/cpu/kernel/${name}/kernels.c)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES ${processor})
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  else()
+    set_source_files_properties(${source} PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
+endfunction()
+lamina_isa(avx2 "x86_64|AMD64" -mavx2 -mfma -mtune=skylake)

@@ -1,0 +1,239 @@
+/* Which method a layer takes, and in pieces of what size. Costs are in cycles and need only rank the choices. */
+#include <math.h>
+
+#include "base/machine.h"
+#include "cpu/conv/conv.h"
+
+#define STREAMED_BYTES_PER_CYCLE 6.0 /* of weights, from the last cache or from memory */
+
+enum {
+    EXACT_FLOAT_SUM = (1 << 24) - 256, /* leaves room for the low bits of a bias */
+    WINOGRAD_MAX_WEIGHT = INT16_MAX / 144,
+};
+
+static int64_t operand_bytes(const lm_conv *conv) {
+    return lm_storage_bytes(conv->operand.storage);
+}
+
+static int64_t words_of(const lm_conv *conv, int64_t elements) {
+    return lm_ceil_div(elements * operand_bytes(conv), 4);
+}
+
+int lm_conv_points(const lm_conv *conv) {
+    return conv->method == LM_CONV_WINOGRAD ? (conv->tile + 2) * (conv->tile + 2) : 1;
+}
+
+static int64_t tile_count(const lm_conv *conv) {
+    return lm_ceil_div(conv->problem.y.out, conv->tile) * lm_ceil_div(conv->problem.x.out, conv->tile);
+}
+
+/* A kernel row's taps are one run of memory, unless groups or dilation part them. */
+static void count_taps(lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    const bool is_winograd = conv->method == LM_CONV_WINOGRAD;
+    const int64_t run = !is_winograd && problem->groups == 1 && problem->x.dilation == 1 ? problem->x.kernel : 1;
+    conv->taps = is_winograd ? 1 : (int)(problem->y.kernel * problem->x.kernel / run);
+    conv->words = (int)words_of(conv, run * problem->in_channels);
+}
+
+int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int64_t column) {
+    const int64_t columns_before = group * lm_round_up(conv->problem.out_channels, lanes) + column;
+    return columns_before * 4 * conv->taps * conv->words * lm_conv_points(conv);
+}
+
+static int64_t weight_bytes(const lm_conv *conv, int lanes) {
+    return lm_conv_strip_offset(conv, lanes, conv->problem.groups, 0);
+}
+
+static void use_method(lm_conv *conv, int lanes, lm_conv_method method, const lm_gemm_kernel *gemm, int tile) {
+    const lm_conv_problem *problem = &conv->problem;
+    conv->method = method;
+    conv->gemm = gemm;
+    conv->tile = tile;
+    conv->operand.storage = gemm->operand;
+    count_taps(conv);
+    const double bytes = (double)weight_bytes(conv, lanes), tiles = (double)(problem->items * tile_count(conv));
+    const double multiplying = tiles * bytes / (double)operand_bytes(conv) / gemm->macs_per_cycle;
+    const double streaming = (double)problem->items * bytes / STREAMED_BYTES_PER_CYCLE;
+    const int64_t vectors = lm_ceil_div(words_of(conv, problem->in_channels), lanes) +
+                            problem->groups * lm_ceil_div(problem->out_channels, lanes);
+    const double transforming = tiles * (double)vectors * (tile == 4 ? 130 : tile == 2 ? 45 : 2);
+    conv->cycles = (int64_t)fmin(fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + transforming, 1e18);
+}
+
+static bool suits_winograd(const lm_conv_problem *problem) {
+    const lm_conv_axis *y = &problem->y, *x = &problem->x;
+    return problem->groups == 1 && y->kernel == 3 && x->kernel == 3 && y->stride * x->stride == 1 &&
+           y->dilation * x->dilation == 1;
+}
+
+static void try_winograd(const lm_kernels *kernels, const lm_conv_bounds *bounds, lm_conv *conv) {
+    const bool is_float = conv->problem.arithmetic == LM_CONV_FLOAT;
+    for (int tile = 2; tile <= 4; tile += 2) {
+        const int spare_bits = tile == 2 ? 29 : 25; /* of 31, after the factors of two in the weights' scale */
+        if (bounds->sum >= 1 << spare_bits ||
+            (tile == 4 && lm_max(bounds->greatest_weight, -bounds->least_weight) > WINOGRAD_MAX_WEIGHT))
+            continue;
+        lm_conv candidate = *conv;
+        use_method(&candidate, kernels->lanes, LM_CONV_WINOGRAD, is_float ? &kernels->gemm_float : &kernels->gemm_short,
+                   tile);
+        if (candidate.cycles < conv->cycles)
+            *conv = candidate;
+    }
+}
+
+lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
+    const lm_conv_problem *problem = &conv->problem;
+    const lm_kernels *kernels = planner->kernels;
+    const bool is_float = problem->arithmetic == LM_CONV_FLOAT;
+    lm_conv_bounds bounds = {0};
+    if (!is_float)
+        LM_TRY(lm_conv_bounds_of(problem, &planner->scratch, &bounds));
+    conv->input = lm_encoding_of(problem->node->input[0]);
+    conv->operand = (lm_encoding){.zero = conv->input.zero, .scale = conv->input.scale};
+    if (lm_conv_is_depthwise(problem) && bounds.sum < EXACT_FLOAT_SUM) {
+        conv->method = LM_CONV_DEPTHWISE;
+        conv->tile = 1;
+        conv->operand.storage = is_float ? LM_STORE_REAL : LM_STORE_CENTRED_FLOAT;
+        conv->cycles = problem->items * tile_count(conv) * lm_ceil_div(problem->groups, kernels->lanes) *
+                       (lm_conv_depth(problem) / 2 + 3);
+        *found = bounds.biased_sum < INT64_C(1) << 32;
+        return LAMINA_OK;
+    }
+    const bool takes_bytes =
+        kernels->gemm_byte.run && bounds.least_weight >= INT8_MIN && bounds.greatest_weight <= INT8_MAX;
+    use_method(conv, kernels->lanes, LM_CONV_GEMM,
+               is_float      ? &kernels->gemm_float
+               : takes_bytes ? &kernels->gemm_byte
+                             : &kernels->gemm_short,
+               1);
+    if (suits_winograd(problem))
+        try_winograd(kernels, &bounds, conv);
+    *found = bounds.biased_sum <= INT32_MAX;
+    return LAMINA_OK;
+}
+
+lm_range lm_conv_strip(const lm_conv *conv, int64_t strip) {
+    return (lm_range){strip * conv->strip_columns,
+                      strip == conv->strips - 1 ? conv->problem.out_channels : (strip + 1) * conv->strip_columns};
+}
+
+static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int lanes = planner->kernels->lanes, threads = lm_team_size(planner->cpu->team);
+    const int64_t panel = (int64_t)conv->gemm->panel_vectors * lanes, widest = (int64_t)conv->gemm->max_vectors * lanes;
+    const int64_t pixels = problem->items * problem->y.out * problem->x.out;
+    /* Threads that divide the rows each read all the weights; those that divide the strips each read all the input. */
+    const bool few_rows = problem->items * lm_ceil_div(problem->y.out, conv->tile) < 4 * (int64_t)threads;
+    const bool heavy =
+        weight_bytes(conv, lanes) > 2 * pixels * problem->groups * problem->in_channels * operand_bytes(conv);
+    conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
+                         problem->groups * problem->out_channels >= threads * panel;
+    int64_t columns = conv->method == LM_CONV_WINOGRAD ? 32 : problem->out_channels <= 256 ? 256 : 64;
+    if (conv->share_strips)
+        columns = lm_min(columns, problem->out_channels / (4 * (int64_t)threads));
+    conv->strip_columns = lm_round_up(lm_max(columns, 1), panel);
+    conv->strips = lm_max(1, lm_ceil_div(problem->out_channels - (widest - panel), conv->strip_columns));
+}
+
+static int64_t widest_strip(const lm_conv *conv, int lanes) {
+    const lm_range last = lm_conv_strip(conv, conv->strips - 1);
+    return lm_round_up(lm_max(last.end - last.first, conv->strips > 1 ? conv->strip_columns : 0), lanes);
+}
+
+/* Weights that do not stay in the second cache are read again for each block, which must then be long. */
+static void size_block(lm_conv *conv, int lanes) {
+    const int64_t cache = (int64_t)lm_l2_cache_bytes(), rows = conv->gemm->tile_rows;
+    const bool streams = weight_bytes(conv, lanes) > cache / 2;
+    if (conv->method == LM_CONV_WINOGRAD) {
+        const int64_t tile_bytes = (int64_t)lm_conv_points(conv) * 4 * (conv->words + widest_strip(conv, lanes));
+        conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
+    } else {
+        const int64_t fitting = (16 << 10) / (4 * widest_strip(conv, lanes));
+        conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
+    }
+    conv->block = lm_min(conv->block, LM_MAX_BLOCK_PIXELS);
+}
+
+static void size_window(lm_conv *conv, int lanes, int layers) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t width = lm_round_up(problem->x.out, conv->tile), height = lm_round_up(problem->y.out, conv->tile);
+    conv->band = height;
+    if (!conv->has_window) {
+        conv->pixel_bytes = conv->input_view.stride[LM_PIXEL];
+        conv->row_bytes = conv->input_view.stride[LM_ROW];
+        return;
+    }
+    conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
+    if (conv->method != LM_CONV_GEMM)
+        conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
+    conv->window_width = lm_max(lm_conv_span(&problem->x, width), problem->x.pad + problem->x.in);
+    conv->row_bytes = conv->window_width * conv->pixel_bytes;
+    const int64_t rows = (int64_t)lm_l2_cache_bytes() / (2 + 2 * layers) / conv->row_bytes;
+    const int64_t fitting = (rows - lm_conv_span(&problem->y, 1)) / problem->y.stride + 1;
+    const int64_t for_a_block = lm_ceil_div(conv->block, width / conv->tile) * conv->tile;
+    const int64_t most = lm_max(lm_max(fitting, for_a_block), problem->y.dilation * (problem->y.kernel - 1));
+    conv->band = lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), conv->tile);
+}
+
+static lamina_status list_taps(lm_planner *planner, lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t per_row = lm_max(1, conv->taps / problem->y.kernel);
+    LM_NEW(planner->arena, conv->tap, conv->taps);
+    for (int64_t t = 0; t < conv->taps; t++)
+        conv->tap[t] =
+            t / per_row * problem->y.dilation * conv->row_bytes + t % per_row * problem->x.dilation * conv->pixel_bytes;
+    return LAMINA_OK;
+}
+
+static size_t reserve(size_t *end, int64_t bytes) {
+    const size_t at = *end;
+    *end += lm_round_up_size((size_t)bytes + LM_VECTOR_BYTES, LM_CACHE_LINE);
+    return at;
+}
+
+static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
+    const lm_conv_problem *problem = &conv->problem;
+    const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
+    const int64_t values = is_depthwise ? conv->band * problem->x.out * problem->groups
+                                        : conv->block * conv->tile * conv->tile * widest_strip(conv, lanes);
+    const bool has_epilogue = conv->epilogue.length;
+    conv->sums_at = reserve(&end, is_depthwise ? 0 : 4 * values);
+    conv->finished_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->finish.to.storage) : 0);
+    conv->chained_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->output.storage) : 0);
+    conv->chain_at = reserve(&end, (int64_t)conv->epilogue.scratch_bytes);
+    if (conv->method == LM_CONV_WINOGRAD) {
+        const int64_t points = lm_conv_points(conv), slack = 2 * (int64_t)LM_CACHE_LINE;
+        conv->transformed_at = reserve(&end, points * (conv->block * conv->pixel_bytes + slack));
+        conv->products_at = reserve(&end, points * (conv->block * 4 * widest_strip(conv, lanes) + slack));
+    }
+    return end;
+}
+
+lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes) {
+    const int lanes = planner->kernels->lanes;
+    size_t lasting = 0;
+    for (int i = 0; i < pipeline->count; i++) {
+        lm_conv *conv = &pipeline->layers[i];
+        const lm_conv_problem *problem = &conv->problem;
+        const bool is_as_stored = conv->operand.storage == conv->input.storage && !conv->input.flip &&
+                                  conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
+                                  problem->in_channels * operand_bytes(conv) % 4 == 0;
+        conv->has_window = i > 0 || conv->method != LM_CONV_GEMM || !lm_conv_is_pointwise(problem) || !is_as_stored;
+        if (conv->method != LM_CONV_DEPTHWISE) {
+            size_strips(planner, conv, pipeline->count == 1);
+            size_block(conv, lanes);
+        }
+        size_window(conv, lanes, pipeline->count);
+        LM_TRY(list_taps(planner, conv));
+        const int64_t rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
+        const int64_t channels = problem->groups * problem->out_channels;
+        conv->window_at = reserve(&lasting, rows * conv->row_bytes);
+        conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
+    }
+    for (int i = 0; i < pipeline->count; i++) {
+        const size_t end = lay_out_work(&pipeline->layers[i], lanes, lasting);
+        *scratch_bytes = end > *scratch_bytes ? end : *scratch_bytes;
+    }
+    return LAMINA_OK;
+}

@@ -1,0 +1,130 @@
+/* Convolutions and products with constant weights, in float and in integers.
+ *
+ * A layer works down its output in bands. For each band it brings the input rows into a small padded window, already in
+ * the form that its kernel multiplies; sums blocks of it; and finishes each block while that is in cache. The window's
+ * rows may come from another layer instead of from memory, and a tensor between fused layers then never exists. */
+#pragma once
+
+#include "cpu/chain.h"
+
+/* The axes of every view here. */
+enum { LM_ITEM, LM_ROW, LM_PIXEL, LM_CHANNEL };
+
+enum {
+    LM_MAX_FUSED_LAYERS = 3,
+    LM_MAX_BLOCK_PIXELS = 512,
+    LM_MAX_PLANAR_CHANNELS = 4, /* an input with more is put in channels-last order by a step of its own */
+    LM_MAX_EPILOGUE_OPERANDS = 2 * LM_MAX_FUSED_PARTS + 2,
+};
+
+typedef enum lm_conv_method { LM_CONV_GEMM, LM_CONV_WINOGRAD, LM_CONV_DEPTHWISE } lm_conv_method;
+typedef enum lm_conv_arithmetic { LM_CONV_FLOAT, LM_CONV_INTEGER, LM_CONV_HYBRID } lm_conv_arithmetic;
+
+/* One spatial axis. A negative `pad` crops. */
+typedef struct lm_conv_axis {
+    int64_t in, out, kernel, stride, dilation, pad;
+    int64_t weight_stride; /* in elements */
+} lm_conv_axis;
+
+static inline int64_t lm_conv_span(const lm_conv_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
+/* What a node computes. Channel counts are per group. */
+typedef struct lm_conv_problem {
+    const lm_node *node;
+    lm_conv_arithmetic arithmetic;
+    int64_t items, groups, in_channels, out_channels;
+    lm_conv_axis y, x;
+    int channel_axis; /* of the input and the output; -1 for a matrix product */
+    int64_t weight_first, weight_group, weight_out, weight_in; /* in elements */
+} lm_conv_problem;
+
+typedef struct lm_conv {
+    lm_conv_problem problem;
+
+    /* How it is computed. */
+    lm_conv_method method;
+    const lm_gemm_kernel *gemm;
+    int tile;            /* Winograd's output tile, else 1 */
+    lm_encoding operand; /* of the window */
+    bool has_window;     /* otherwise the kernel reads the input where it lies */
+    int64_t pixel_bytes, row_bytes, window_width;
+    int64_t band;                  /* output rows */
+    int64_t block;                 /* pixels, or Winograd's tiles */
+    int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
+    int64_t *tap;
+    int taps, words;
+    bool share_strips; /* threads divide the strips instead of the rows */
+    int64_t cycles;
+
+    /* Byte offsets in a thread's scratch. Only the window and the scales outlast a band. */
+    size_t window_at, scales_at, sums_at, finished_at, chained_at, chain_at, transformed_at, products_at;
+
+    /* Packed constants. Arrays have a value per output channel. */
+    const char *weights;
+    const char *initial;
+    const float *weight_scale; /* hybrid layers' */
+    const int32_t *weight_sum; /* hybrid layers' */
+    lm_finish finish;          /* to the node's own output */
+
+    lm_encoding input, output; /* as they are in memory; the output follows the epilogue */
+    lm_view input_view, output_view;
+    lm_chain epilogue; /* of length 0 if there is none */
+    lm_view operand_views[LM_MAX_EPILOGUE_OPERANDS];
+    bool operands_are_even; /* their pixels are evenly spaced across the ends of rows */
+} lm_conv;
+
+/* Layers of which each feeds the next. */
+typedef struct lm_conv_pipeline {
+    lm_conv *layers;
+    int count;
+} lm_conv_pipeline;
+
+/* ---- problem.c ---- */
+
+/* False where no kernel applies. A transposed convolution is described as it stands; see lm_conv_phase. */
+bool lm_conv_problem_of(const lm_node *node, lm_conv_problem *problem);
+/* The ordinary convolution that gives a transposed one's outputs at y, x and every stride from there. */
+lm_conv_problem lm_conv_phase(const lm_conv_problem *transposed, int64_t y, int64_t x);
+bool lm_conv_is_depthwise(const lm_conv_problem *problem);
+bool lm_conv_is_pointwise(const lm_conv_problem *problem);
+/* Weights per output channel. */
+int64_t lm_conv_depth(const lm_conv_problem *problem);
+
+/* ---- filter.c ---- */
+
+/* An output channel's weights by row, column and input channel: real values, or integers less their zero point. */
+void lm_conv_read_filter(const lm_conv_problem *problem, int64_t channel, float *filter);
+float lm_conv_weight_scale(const lm_conv_problem *problem, int64_t channel);
+/* In units of the sums; 0 where the bias is added as a float. */
+int64_t lm_conv_integer_bias(const lm_conv_problem *problem, int64_t channel);
+float lm_conv_float_bias(const lm_conv_problem *problem, int64_t channel);
+
+/* What an integer layer's values can reach, whatever its input. */
+typedef struct lm_conv_bounds {
+    int64_t least_weight, greatest_weight, sum, biased_sum;
+} lm_conv_bounds;
+
+lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratch, lm_conv_bounds *bounds);
+
+/* ---- choose.c ---- */
+
+/* Picks the method and kernel. `*found` is false if integer sums could overflow. */
+lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found);
+/* Sizes the windows, bands and blocks of layers whose views are set, and lays out their scratch. */
+lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes);
+/* The output channels of a strip, within its group. */
+lm_range lm_conv_strip(const lm_conv *conv, int64_t strip);
+/* Matrices that the weights make: Winograd's points, or one. */
+int lm_conv_points(const lm_conv *conv);
+/* Where a strip's weights begin. */
+int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int64_t column);
+
+/* ---- pack.c ---- */
+
+lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv);
+
+/* ---- run.c ---- */
+
+void lm_conv_run(const lm_conv_pipeline *pipeline, const lm_step_run *run);

@@ -1,0 +1,204 @@
+/* Puts a layer's constants in the order that its kernels read them. */
+#include <string.h>
+
+#include "cpu/conv/conv.h"
+#include "graph/rounding.h"
+
+static int64_t channel_count(const lm_conv *conv) {
+    return conv->problem.groups * conv->problem.out_channels;
+}
+
+/* Writes `count` values as a column's consecutive words, `step` bytes apart. What is left of the last word stays zero.
+ */
+static void put_words(lm_storage operand, char *to, int64_t step, const float *values, int64_t count) {
+    if (operand == LM_STORE_REAL)
+        for (int64_t i = 0; i < count; i++)
+            *(float *)(to + i * step) = values[i];
+    else if (operand == LM_STORE_CENTRED_SHORT)
+        for (int64_t i = 0; i < count; i++)
+            ((int16_t *)(to + (i >> 1) * step))[i & 1] = (int16_t)values[i];
+    else
+        for (int64_t i = 0; i < count; i++)
+            ((int8_t *)(to + (i >> 2) * step))[i & 3] = (int8_t)values[i];
+}
+
+/* out[p] = G in for lines of `count` values. G is scaled to whole numbers: by 2 for tiles of 2, and by 24 for tiles of
+ * 4, whose last row leaves a further 4 to the output transform so that the result fits int16. */
+static void transform_lines(int tile, const float *in, int64_t in_step, float *restrict out, int64_t out_step,
+                            int64_t count, float scale) {
+    static const float small[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+    static const float large[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
+    typedef float four __attribute__((vector_size(16), aligned(4)));
+    for (int64_t p = 0; p < tile + 2; p++, out += out_step) {
+        const float *g = tile == 2 ? small[p] : large[p];
+        int64_t i = 0;
+        for (; i + 4 <= count; i += 4)
+            *(four *)(out + i) = (g[0] * *(const four *)(in + i) + g[1] * *(const four *)(in + in_step + i) +
+                                  g[2] * *(const four *)(in + 2 * in_step + i)) *
+                                 scale;
+        for (; i < count; i++)
+            out[i] = (g[0] * in[i] + g[1] * in[in_step + i] + g[2] * in[2 * in_step + i]) * scale;
+    }
+}
+
+/* From 3x3 lines of input channels at `filter` to (tile + 2)^2 of them. `half` is for the step between. */
+static void transform_filter(const lm_conv *conv, float *filter, float *half) {
+    const int64_t channels = conv->problem.in_channels, side = conv->tile + 2;
+    const float scale = conv->problem.arithmetic != LM_CONV_FLOAT ? 1 : conv->tile == 2 ? 1.0f / 4 : 1.0f / 576;
+    transform_lines(conv->tile, filter, 3 * channels, half, 3 * channels, 3 * channels, 1);
+    for (int64_t y = 0; y < side; y++)
+        transform_lines(conv->tile, half + y * 3 * channels, channels, filter + y * side * channels, channels, channels,
+                        scale);
+}
+
+/* A strip holds a matrix per point, each a row of panels. */
+static void pack_strip(const lm_conv *conv, int lanes, int64_t group, lm_range strip, float *filter, char *packed) {
+    const bool is_winograd = conv->method == LM_CONV_WINOGRAD;
+    const int64_t run = is_winograd ? conv->problem.in_channels : lm_conv_depth(&conv->problem) / conv->taps;
+    const int64_t column_bytes = 4 * (int64_t)conv->taps * conv->words,
+                  lines = is_winograd ? lm_conv_points(conv) : conv->taps;
+    const int64_t point_bytes = lm_round_up(strip.end - strip.first, lanes) * column_bytes;
+    packed += lm_conv_strip_offset(conv, lanes, group, strip.first);
+    memset(packed, 0, (size_t)(point_bytes * lm_conv_points(conv)));
+    for (int64_t first = strip.first, width; first < strip.end; first += width, packed += width * column_bytes) {
+        width = lm_panel_columns(conv->gemm, lanes, (int)(strip.end - first));
+        const int64_t line_bytes = is_winograd ? point_bytes : 4 * width * conv->words;
+        for (int64_t column = 0; column < lm_min(width, strip.end - first); column++) {
+            lm_conv_read_filter(&conv->problem, group * conv->problem.out_channels + first + column, filter);
+            if (is_winograd)
+                transform_filter(conv, filter, filter + lines * run);
+            for (int64_t line = 0; line < lines; line++)
+                put_words(conv->operand.storage, packed + line * line_bytes + 4 * column, 4 * width,
+                          filter + line * run, run);
+        }
+    }
+}
+
+/* An integer bias is split so that both parts are exact as floats, and the sum is still rounded only once. */
+static void pack_depthwise(const lm_conv *conv, int lanes, float *filter, float *packed, size_t bytes) {
+    const int64_t taps = lm_conv_depth(&conv->problem);
+    memset(packed, 0, bytes);
+    for (int64_t channel = 0; channel < conv->problem.groups; channel++) {
+        float *lane = packed + channel / lanes * lanes * (taps + 2) + channel % lanes;
+        const int64_t bias = lm_conv_integer_bias(&conv->problem, channel);
+        lane[0] = conv->problem.arithmetic == LM_CONV_FLOAT ? lm_conv_float_bias(&conv->problem, channel)
+                                                            : (float)(bias % 256);
+        lane[lanes] = (float)(bias - bias % 256);
+        lm_conv_read_filter(&conv->problem, channel, filter);
+        for (int64_t t = 0; t < taps; t++)
+            lane[(t + 2) * lanes] = filter[t];
+    }
+}
+
+static uint64_t hash_tensor(uint64_t hash, const lm_tensor *tensor) {
+    if (!tensor)
+        return hash;
+    hash = lm_hash(hash + tensor->type + (uint64_t)tensor->quant.axis * LAMINA_TYPE_COUNT, tensor->data,
+                   tensor->data ? lm_tensor_bytes(tensor) : 0);
+    hash = lm_hash(hash, tensor->quant.scale, (size_t)tensor->quant.count * sizeof(float));
+    return lm_hash(hash, tensor->quant.zero, (size_t)tensor->quant.count * sizeof(int32_t));
+}
+
+static uint64_t key_of(const lm_conv *conv, int lanes) {
+    const lm_conv_problem *problem = &conv->problem;
+    const bool holds_bias = conv->method == LM_CONV_DEPTHWISE;
+    const int64_t layout[] = {lanes,
+                              conv->method,
+                              conv->tile,
+                              conv->operand.storage,
+                              conv->taps,
+                              conv->words,
+                              conv->method == LM_CONV_WINOGRAD ? conv->strip_columns : 0,
+                              conv->gemm ? conv->gemm->panel_vectors : 0,
+                              problem->arithmetic,
+                              problem->groups,
+                              problem->in_channels,
+                              problem->out_channels,
+                              problem->y.kernel,
+                              problem->y.weight_stride,
+                              problem->x.kernel,
+                              problem->x.weight_stride,
+                              problem->weight_first,
+                              problem->weight_group,
+                              problem->weight_out,
+                              problem->weight_in};
+    uint64_t key = hash_tensor(lm_hash(0, layout, sizeof layout), problem->node->input[1]);
+    for (int64_t channel = 0; holds_bias && channel < problem->groups; channel++) {
+        const double bias[] = {(double)lm_conv_integer_bias(problem, channel), lm_conv_float_bias(problem, channel)};
+        key = lm_hash(key, bias, sizeof bias);
+    }
+    return key;
+}
+
+static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *filter) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int lanes = planner->kernels->lanes;
+    const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
+    const int64_t bytes = is_depthwise ? 4 * lm_round_up(problem->groups, lanes) * (lm_conv_depth(problem) + 2)
+                                       : lm_conv_strip_offset(conv, lanes, problem->groups, 0);
+    char *packed;
+    bool is_new;
+    LM_TRY(lm_weight_store_find(planner->cpu->weights, key_of(conv, lanes), (size_t)bytes, &packed, &is_new));
+    conv->weights = packed;
+    planner->record.weight_bytes += bytes;
+    planner->record.bytes_read += bytes;
+    if (is_new && is_depthwise)
+        pack_depthwise(conv, lanes, filter, (float *)packed, (size_t)bytes);
+    for (int64_t i = 0; is_new && !is_depthwise && i < problem->groups * conv->strips; i++)
+        pack_strip(conv, lanes, i / conv->strips, lm_conv_strip(conv, i % conv->strips), filter, packed);
+    return LAMINA_OK;
+}
+
+static int32_t weight_sum(const lm_conv *conv, int64_t channel, float *filter) {
+    int32_t sum = 0;
+    lm_conv_read_filter(&conv->problem, channel, filter);
+    for (int64_t i = 0; i < lm_conv_depth(&conv->problem); i++)
+        sum += (int32_t)filter[i];
+    return sum;
+}
+
+/* Bytes are multiplied as they are stored, so their zero point's share is taken out of the sums' start. */
+static lamina_status pack_channels(lm_planner *planner, lm_conv *conv, float *filter) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t padded = channel_count(conv) + LM_VECTOR_BYTES / 4;
+    float *bias, *scale, *weight_scale;
+    uint32_t *initial;
+    int32_t *sum;
+    LM_NEW(planner->arena, bias, padded);
+    for (int64_t c = 0; c < channel_count(conv); c++)
+        bias[c] = lm_conv_float_bias(problem, c);
+    conv->finish.bias = bias;
+    conv->initial = (const char *)bias;
+    if (problem->arithmetic == LM_CONV_FLOAT)
+        return LAMINA_OK;
+    LM_NEW(planner->arena, scale, padded);
+    LM_NEW(planner->arena, weight_scale, padded);
+    LM_NEW(planner->arena, initial, padded);
+    LM_NEW(planner->arena, sum, padded);
+    for (int64_t c = 0; c < channel_count(conv); c++) {
+        weight_scale[c] = lm_conv_weight_scale(problem, c);
+        scale[c] = lm_sum_scale(conv->input.scale, weight_scale[c], conv->finish.to.scale);
+        sum[c] = conv->operand.storage == LM_STORE_BYTE ? weight_sum(conv, c, filter) : 0;
+        initial[c] = (uint32_t)(lm_conv_integer_bias(problem, c) - (int64_t)conv->input.zero * sum[c]);
+    }
+    conv->finish.scale = scale;
+    conv->initial = (const char *)initial;
+    conv->weight_scale = weight_scale;
+    conv->weight_sum = sum;
+    return LAMINA_OK;
+}
+
+lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
+    const lm_node *node = conv->problem.node;
+    lm_clamp_of(node, &conv->finish.low, &conv->finish.high);
+    if (node->output[0]->quant.count) {
+        int32_t low, high;
+        lm_stored_clamp_of(node, &low, &high);
+        conv->finish.low = (float)(low + conv->finish.to.flip);
+        conv->finish.high = (float)(high + conv->finish.to.flip);
+    }
+    float *filter; /* a transformed filter is 4 times as large, and its first half 2 times */
+    LM_NEW(&planner->scratch, filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));
+    LM_TRY(pack_weights(planner, conv, filter));
+    return pack_channels(planner, conv, filter);
+}

@@ -1,0 +1,153 @@
+/* The driver: shares a pipeline among threads, and keeps each layer's window filled as its bands go down the image. */
+#include <string.h>
+
+#include "cpu/conv/band.h"
+#include "graph/rounding.h"
+
+static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink);
+
+static lm_plane input_row(const lm_layer_run *layer, int64_t y) {
+    const lm_view *view = &layer->conv->input_view;
+    return (lm_plane){lm_view_data(layer->run, view) + layer->item * view->stride[LM_ITEM] + y * view->stride[LM_ROW],
+                      view->stride[LM_PIXEL], view->stride[LM_CHANNEL]};
+}
+
+static void stage_pixels(const lm_layer_run *layer, lm_rows to, lm_plane from, int64_t pixels) {
+    const lm_conv *conv = layer->conv;
+    const lm_kernels *kernels = layer->run->kernels;
+    const int64_t channels = conv->problem.groups * conv->problem.in_channels,
+                  size = lm_storage_bytes(conv->input.storage);
+    if (from.column == size) {
+        kernels->convert(&layer->operand, to, &conv->input, (lm_rows){from.data, from.row}, pixels, channels);
+    } else if (layer->operand.storage == LM_STORE_REAL) {
+        lm_copy_plane((lm_plane){to.data, to.stride, size}, from, pixels, channels, size);
+    } else { /* an image's few planes */
+        enum { PIXELS = 256 };
+        float ordered[PIXELS * LM_MAX_PLANAR_CHANNELS];
+        for (int64_t first = 0; first < pixels; first += PIXELS, to.data += PIXELS * to.stride) {
+            const int64_t count = lm_min(PIXELS, pixels - first);
+            lm_copy_plane((lm_plane){(char *)ordered, channels * size, size}, lm_plane_at(from, first, 0), count,
+                          channels, size);
+            kernels->convert(&layer->operand, to, &conv->input, (lm_rows){(char *)ordered, channels * size}, count,
+                             channels);
+        }
+    }
+}
+
+static void stage_rows(const lm_layer_run *layer, lm_range rows, const lm_sink *window) {
+    const lm_conv_axis *x = &layer->conv->problem.x;
+    const int64_t cropped = lm_clamp(-x->pad, 0, x->in), row_stride = layer->conv->input_view.stride[LM_ROW];
+    const lm_plane first = lm_plane_at(input_row(layer, rows.first), cropped, 0);
+    const bool is_even = window->row == x->in * window->pixel && row_stride == x->in * first.row && !cropped;
+    const int64_t runs = is_even ? 1 : rows.end - rows.first;
+    for (int64_t i = 0; i < runs; i++)
+        stage_pixels(layer, (lm_rows){window->data + i * window->row, window->pixel},
+                     (lm_plane){first.data + i * row_stride, first.row, first.column},
+                     is_even ? (rows.end - rows.first) * x->in : x->in - cropped);
+}
+
+/* Makes the window hold `wanted`, keeping the rows that it has already. */
+static void fill_window(lm_layer_run *layer, char *window, lm_range wanted) {
+    const lm_conv *conv = layer->conv;
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t kept = lm_clamp(layer->window.end - wanted.first, 0, wanted.end - wanted.first);
+    if (kept && layer->window.first != wanted.first)
+        memmove(window, window + (wanted.first - layer->window.first) * conv->row_bytes,
+                (size_t)(kept * conv->row_bytes));
+    layer->window = wanted;
+    const lm_range real = {lm_max(wanted.first + kept, 0), lm_min(wanted.end, problem->y.in)};
+    const int64_t left = lm_max(problem->x.pad, 0) * conv->pixel_bytes;
+    const int64_t right = lm_max(problem->x.pad + problem->x.in, 0) * conv->pixel_bytes;
+    const int zero = layer->operand.storage == LM_STORE_BYTE ? layer->operand.zero : 0;
+    for (int64_t y = wanted.first + kept; y < wanted.end; y++) {
+        char *row = window + (y - wanted.first) * conv->row_bytes;
+        const bool is_padding = y < real.first || y >= real.end;
+        if (is_padding || left)
+            memset(row, zero, (size_t)(is_padding ? conv->row_bytes : left));
+        if (!is_padding && right < conv->row_bytes)
+            memset(row + right, zero, (size_t)(conv->row_bytes - right));
+    }
+    if (real.first >= real.end)
+        return;
+    const lm_sink sink = {window + (real.first - wanted.first) * conv->row_bytes + left, real.first, conv->row_bytes,
+                          conv->pixel_bytes, layer->operand};
+    if (layer->before)
+        produce(layer->before, real, &sink);
+    else
+        stage_rows(layer, real, &sink);
+}
+
+static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink) {
+    static void (*const methods[])(const lm_band *) = {
+        [LM_CONV_GEMM] = lm_band_gemm, [LM_CONV_WINOGRAD] = lm_band_winograd, [LM_CONV_DEPTHWISE] = lm_band_depthwise};
+    const lm_conv *conv = layer->conv;
+    const lm_conv_axis *y = &conv->problem.y;
+    char *window = layer->run->scratch + conv->window_at;
+    for (int64_t top = rows.first; top < rows.end; top += conv->band) {
+        const int64_t height = lm_min(conv->band, rows.end - top), first = top * y->stride - y->pad;
+        if (conv->has_window)
+            fill_window(layer, window, (lm_range){first, first + lm_conv_span(y, lm_round_up(height, conv->tile))});
+        methods[conv->method](
+            &(lm_band){layer, conv->has_window ? window : input_row(layer, first).data, {top, top + height}, sink});
+    }
+}
+
+/* Every thread finds the whole item's range, which costs less than agreeing on it. */
+static void quantise_by_range(lm_layer_run *layer) {
+    const lm_conv *conv = layer->conv;
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t channels = problem->groups * problem->in_channels, outputs = problem->groups * problem->out_channels;
+    float range[2] = {0, 0};
+    for (int64_t y = 0; y < problem->y.in; y++) {
+        const lm_plane row = input_row(layer, y);
+        const bool is_flat = row.row == channels * row.column;
+        layer->run->kernels->widen_range(range, (lm_rows){row.data, row.row}, is_flat ? 1 : problem->x.in,
+                                         is_flat ? problem->x.in * channels : channels);
+    }
+    lm_dynamic_range(range[0], range[1], &layer->operand.scale, &layer->operand.zero);
+    float *scale = (float *)(layer->run->scratch + conv->scales_at);
+    uint32_t *initial = (uint32_t *)scale + outputs;
+    for (int64_t c = 0; c < outputs; c++) {
+        scale[c] = layer->operand.scale * conv->weight_scale[c];
+        initial[c] = (uint32_t)(-(int64_t)layer->operand.zero * conv->weight_sum[c]);
+    }
+    layer->finish.scale = scale;
+    layer->initial = (const char *)initial;
+}
+
+static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, int64_t item, lm_range rows) {
+    lm_layer_run layers[LM_MAX_FUSED_LAYERS], *layer = NULL;
+    for (int i = 0; i < pipeline->count; layer = &layers[i++]) {
+        const lm_conv *conv = &pipeline->layers[i];
+        const int64_t strips = conv->problem.groups * conv->strips;
+        layers[i] = (lm_layer_run){.conv = conv,
+                                   .run = run,
+                                   .before = layer,
+                                   .item = item,
+                                   .window = {INT32_MIN, INT32_MIN},
+                                   .strips = conv->share_strips ? lm_share(run, strips, 1) : (lm_range){0, strips},
+                                   .operand = conv->operand,
+                                   .finish = conv->finish,
+                                   .initial = conv->initial};
+        if (conv->problem.arithmetic == LM_CONV_HYBRID)
+            quantise_by_range(&layers[i]);
+    }
+    if (!layer)
+        return;
+    const lm_view *view = &layer->conv->output_view;
+    const lm_sink sink = {lm_view_data(run, view) + item * view->stride[LM_ITEM], 0, view->stride[LM_ROW],
+                          view->stride[LM_PIXEL], layer->conv->output};
+    produce(layer, rows, &sink);
+}
+
+void lm_conv_run(const lm_conv_pipeline *pipeline, const lm_step_run *run) {
+    const lm_conv *last = &pipeline->layers[pipeline->count - 1];
+    const int64_t height = last->problem.y.out, padded = lm_round_up(height, last->tile),
+                  all = last->problem.items * padded;
+    const lm_range share = last->share_strips ? (lm_range){0, all} : lm_share(run, all, last->tile);
+    for (int64_t item = share.first / padded; item * padded < share.end; item++) {
+        const lm_range rows = {lm_max(share.first - item * padded, 0), lm_min(share.end - item * padded, height)};
+        if (rows.first < rows.end)
+            run_item(pipeline, run, item, rows);
+    }
+}

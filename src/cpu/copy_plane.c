@@ -1,0 +1,137 @@
+/* Strided copies. They are bound by memory, so 16-byte vectors, which every processor has, are enough. */
+#include <string.h>
+
+#include "cpu/nest.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef uint8_t chunk __attribute__((vector_size(16)));
+typedef uint32_t words __attribute__((vector_size(16)));
+
+enum { CHUNK = sizeof(chunk), LONG_ROW_BYTES = 512 };
+
+static void copy_rows(lm_plane to, lm_plane from, int64_t rows, int64_t bytes) {
+    for (; rows > 0; rows--, to.data += to.row, from.data += from.row) {
+        if (bytes < CHUNK || bytes >= LONG_ROW_BYTES) {
+            memcpy(to.data, from.data, (size_t)bytes);
+            continue;
+        }
+        for (int64_t at = 0; at < bytes - CHUNK; at += CHUNK)
+            memcpy(to.data + at, from.data + at, CHUNK);
+        memcpy(to.data + bytes - CHUNK, from.data + bytes - CHUNK, CHUNK);
+    }
+}
+
+INLINE void copy_elements(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+    for (; rows > 0; rows--, to.data += to.row, from.data += from.row) {
+        char *out = to.data;
+        const char *in = from.data;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < columns; i++, out += to.column, in += from.column)
+            memcpy(out, in, (size_t)size);
+    }
+}
+
+INLINE void interleave(chunk a, chunk b, int64_t size, chunk *low, chunk *high) {
+    if (size == 1) {
+        *low = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        *high = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    } else {
+        *low = (chunk)__builtin_shufflevector((words)a, (words)b, 0, 4, 1, 5);
+        *high = (chunk)__builtin_shufflevector((words)a, (words)b, 2, 6, 3, 7);
+    }
+}
+
+/* Interleaving the first half of the lines with the second, log2(side) times, transposes a square. */
+INLINE void transpose_square(lm_plane to, lm_plane from, int64_t size) {
+    const int64_t side = CHUNK / size;
+    chunk line[CHUNK], next[CHUNK];
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < side; i++)
+        memcpy(&line[i], from.data + i * from.column, CHUNK);
+#pragma GCC unroll 4
+    for (int64_t round = 1; round < side; round *= 2) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < side / 2; i++)
+            interleave(line[i], line[i + side / 2], size, &next[2 * i], &next[2 * i + 1]);
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < side; i++)
+            line[i] = next[i];
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < side; i++)
+        memcpy(to.data + i * to.row, &line[i], CHUNK);
+}
+
+/* `to` runs along its columns and `from` along its rows. Ragged edges are covered by overlapping squares. */
+INLINE void transpose(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+    const int64_t side = CHUNK / size, block = LM_CACHE_LINE;
+    for (int64_t top = 0; top < rows; top += block)
+        for (int64_t left = 0; left < columns; left += block)
+            for (int64_t i = top; i < lm_min(top + block, rows); i += side)
+                for (int64_t j = left; j < lm_min(left + block, columns); j += side) {
+                    const int64_t row = lm_min(i, rows - side), column = lm_min(j, columns - side);
+                    transpose_square(lm_plane_at(to, row, column), lm_plane_at(from, row, column), size);
+                }
+}
+
+/* Three planes of floats to packed pixels: the way into most image models. Each store spills into the next pixel. */
+static int64_t interleave_three(lm_plane to, lm_plane from, int64_t rows) {
+    int64_t row = 0;
+    for (; row + 4 < rows; row += 4) {
+        chunk plane[3], half[4], pixel[4];
+        for (int64_t i = 0; i < 3; i++)
+            memcpy(&plane[i], lm_plane_at(from, row, i).data, CHUNK);
+        interleave(plane[0], plane[2], 4, &half[0], &half[1]);
+        interleave(plane[1], plane[1], 4, &half[2], &half[3]);
+        interleave(half[0], half[2], 4, &pixel[0], &pixel[1]);
+        interleave(half[1], half[3], 4, &pixel[2], &pixel[3]);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < 4; i++)
+            memcpy(to.data + 12 * (row + i), &pixel[i], CHUNK);
+    }
+    return row;
+}
+
+static lm_plane flipped(lm_plane plane) {
+    return (lm_plane){plane.data, plane.column, plane.row};
+}
+
+INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+    const bool transposes = (size == 1 || size == 4) && to.column == size && from.row == size;
+    if (transposes && rows * size >= CHUNK && columns * size >= CHUNK) {
+        transpose(to, from, rows, columns, size);
+        return;
+    }
+    if (transposes && size == 4 && columns == 3 && to.row == 12) {
+        const int64_t done = interleave_three(to, from, rows);
+        copy_elements(lm_plane_at(to, done, 0), lm_plane_at(from, done, 0), rows - done, columns, size);
+    } else if (columns > 4) {
+        copy_elements(to, from, rows, columns, size);
+    } else {
+        for (int64_t top = 0, block = 256; top < rows; top += block) /* the long way, a cached block at a time */
+            copy_elements(flipped(lm_plane_at(to, top, 0)), flipped(lm_plane_at(from, top, 0)), columns,
+                          lm_min(block, rows - top), size);
+    }
+}
+
+void lm_copy_plane(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+    if (to.column == size && from.column == size && columns > 1) {
+        size *= columns;
+        if (to.row == size && from.row == size) {
+            memcpy(to.data, from.data, (size_t)(rows * size));
+            return;
+        }
+        if (size > 8 || (size & (size - 1))) {
+            copy_rows(to, from, rows, size);
+            return;
+        }
+        columns = 1; /* a short row moves as one element */
+    }
+    switch (size) {
+    case 1: copy_sized(to, from, rows, columns, 1); break;
+    case 2: copy_sized(to, from, rows, columns, 2); break;
+    case 4: copy_sized(to, from, rows, columns, 4); break;
+    default: copy_sized(to, from, rows, columns, 8); break;
+    }
+}

@@ -1,0 +1,165 @@
+/* The micro-kernels of one instruction set. They allocate nothing and know nothing of tensors. All strides are in
+ * bytes. Unless it says otherwise, a kernel touches no byte outside the elements that it is given. */
+#pragma once
+
+#include "base/status.h"
+
+/* No vector is wider. Memory that a kernel may read in whole vectors is padded by this much. */
+enum { LM_VECTOR_BYTES = 64 };
+
+typedef enum lm_storage {
+    LM_STORE_REAL,          /* float32 */
+    LM_STORE_BYTE,          /* an 8-bit quantised value */
+    LM_STORE_CENTRED_SHORT, /* that value less its zero point, as int16 */
+    LM_STORE_CENTRED_FLOAT, /* the same as float32 */
+} lm_storage;
+
+/* Kernels see every quantised value as unsigned: an int8 has `flip` 0x80 and a zero point 128 higher. */
+typedef struct lm_encoding {
+    lm_storage storage;
+    uint8_t flip;
+    int32_t zero;
+    float scale;
+} lm_encoding;
+
+static inline int64_t lm_storage_bytes(lm_storage storage) {
+    return storage == LM_STORE_BYTE ? 1 : storage == LM_STORE_CENTRED_SHORT ? 2 : 4;
+}
+
+/* Rows of consecutive elements. */
+typedef struct lm_rows {
+    char *data;
+    int64_t stride;
+} lm_rows;
+
+/* ---- Matrix products ---- */
+
+/* Operands meet in 32-bit words: one float, or several integers whose products are summed. Word k of a row's tap t is
+ * at row + tap[t] + 4k. Weights lie in panels of whole vectors of columns (lm_panel_columns), each in word order. */
+typedef struct lm_gemm {
+    const int64_t *tap;
+    int taps, words;
+    const char *weights;
+    const void *initial; /* a word per column that starts its sum, padded to whole vectors; NULL for zero */
+    int columns;
+    float low, high; /* float sums are clamped; integer sums are stored as they are, modulo 2^32 */
+    lm_rows out;
+} lm_gemm;
+
+typedef struct lm_gemm_kernel {
+    const char *name;
+    lm_storage operand; /* of activations; weights are float32, int16 beside shorts, and int8 beside bytes */
+    int panel_vectors, max_vectors, tile_rows;
+    float macs_per_cycle; /* roughly, for choosing between methods */
+    void (*run)(const lm_gemm *gemm, const char *const *row, int rows);
+} lm_gemm_kernel;
+
+/* How integer sums end: lm_requantize, or for LM_STORE_REAL sum * scale + bias. The arrays are per column and padded to
+ * whole vectors. `low` and `high` are stored values, seen as unsigned, or real ones. */
+typedef struct lm_finish {
+    const float *scale, *bias;
+    float low, high;
+    lm_encoding to;
+} lm_finish;
+
+/* ---- Convolutions ---- */
+
+/* Channels last, on padded float input whose pixels may be read in whole vectors. Weights are, for each vector of
+ * channels: the sums' start, a last addend, then a vector per tap. A `finish.scale` of NULL means plain floats. */
+typedef struct lm_depthwise {
+    const char *in;
+    int64_t in_row, in_pixel;
+    char *out;
+    int64_t out_row, out_pixel;
+    int rows, width, channels;
+    int kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w;
+    const float *weights;
+    lm_finish finish;
+} lm_depthwise;
+
+/* One row of tiles of Winograd's F(size, 3), for a size of 2 or 4. Channels are read and written in whole vectors. */
+typedef struct lm_winograd {
+    int size, tiles, channels;
+    char *image;
+    int64_t image_row, image_pixel;
+    char *points; /* (size + 2)^2 matrices with a row per tile */
+    int64_t point_stride, tile_stride;
+    const void *initial; /* for the output: as in lm_gemm */
+    float low, high;
+} lm_winograd;
+
+typedef struct lm_winograd_kernel {
+    void (*input)(const lm_winograd *row);  /* image to points */
+    void (*output)(const lm_winograd *row); /* points to image */
+} lm_winograd_kernel;
+
+/* ---- Element-wise ---- */
+
+typedef enum lm_unary {
+    LM_UNARY_ABS,
+    LM_UNARY_CLAMP, /* from alpha to beta */
+    LM_UNARY_ERF,
+    LM_UNARY_EXP,
+    LM_UNARY_GELU,
+    LM_UNARY_GELU_TANH,
+    LM_UNARY_HARD_SIGMOID, /* of slope alpha and offset beta */
+    LM_UNARY_HARD_SWISH,
+    LM_UNARY_LEAKY_RELU, /* of slope alpha */
+    LM_UNARY_NEG,
+    LM_UNARY_RECIPROCAL,
+    LM_UNARY_RSQRT,
+    LM_UNARY_SIGMOID,
+    LM_UNARY_SQRT,
+    LM_UNARY_SQUARE,
+    LM_UNARY_SWISH, /* x * sigmoid(alpha * x) */
+    LM_UNARY_TANH,
+} lm_unary;
+
+typedef enum lm_binary {
+    LM_BINARY_ADD,
+    LM_BINARY_DIV,
+    LM_BINARY_MAX,
+    LM_BINARY_MIN,
+    LM_BINARY_MUL,
+    LM_BINARY_PRELU,
+    LM_BINARY_SQUARED_DIFFERENCE,
+    LM_BINARY_SUB,
+} lm_binary;
+
+/* Consecutive floats, or one that stands for all. */
+typedef struct lm_floats {
+    const float *data;
+    bool is_scalar;
+} lm_floats;
+
+typedef struct lm_kernels {
+    const char *name;
+    int lanes; /* 32-bit lanes in a vector */
+
+    lm_gemm_kernel gemm_float, gemm_short;
+    lm_gemm_kernel gemm_byte; /* `run` is NULL where bytes cannot be multiplied both exactly and faster than shorts */
+    void (*finish)(const lm_finish *finish, lm_rows to, lm_rows sums, int64_t rows, int64_t columns);
+    void (*depthwise)(const lm_depthwise *layer);
+    lm_winograd_kernel winograd_float, winograd_short;
+
+    /* From LM_STORE_REAL or LM_STORE_BYTE. Between two quantised storages the values keep their scale. */
+    void (*convert)(const lm_encoding *to_encoding, lm_rows to, const lm_encoding *from_encoding, lm_rows from,
+                    int64_t rows, int64_t columns);
+    /* Widens `range`, a least and a greatest value, to hold the floats. NaNs are passed over. */
+    void (*widen_range)(float range[2], lm_rows from, int64_t rows, int64_t columns);
+    void (*lookup)(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count);
+    void (*unary)(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count);
+    void (*binary)(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count);
+} lm_kernels;
+
+/* The width, in whole vectors, of the panel that begins where `remaining` columns are left. */
+static inline int lm_panel_columns(const lm_gemm_kernel *kernel, int lanes, int remaining) {
+    const int vectors = (remaining + lanes - 1) / lanes;
+    return lanes * (vectors <= kernel->max_vectors ? vectors : kernel->panel_vectors);
+}
+
+/* The best kernels that this machine runs, no higher than the instruction set named `cap` unless that is NULL. */
+lamina_status lm_kernels_select(const char *cap, const lm_kernels **kernels);
+
+/* The instruction sets that this build has kernels for, lowest first, then NULL. */
+const char *lm_isa_name(int index);

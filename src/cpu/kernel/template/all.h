@@ -1,0 +1,15 @@
+/* Every template, and the table entries for them. Needs vector.h's primitives, ISA_NAME and the count of REGISTERS. */
+#pragma once
+
+#include "cpu/kernel/template/convert.h"
+#include "cpu/kernel/template/depthwise.h"
+#include "cpu/kernel/template/elementwise.h"
+#include "cpu/kernel/template/gemm.h"
+#include "cpu/kernel/template/winograd.h"
+
+#define TEMPLATE_KERNELS(float_macs_per_cycle, short_macs_per_cycle) \
+    .name = ISA_NAME, .lanes = LANES, .gemm_float = GEMM_KERNEL(LM_STORE_REAL, float_macs_per_cycle, gemm_float), \
+    .gemm_short = GEMM_KERNEL(LM_STORE_CENTRED_SHORT, short_macs_per_cycle, gemm_short), .finish = finish, \
+    .depthwise = depthwise, .winograd_float = {winograd_input_float, winograd_output_float}, \
+    .winograd_short = {winograd_input_short, winograd_output_short}, .convert = convert, .widen_range = widen_range, \
+    .unary = unary, .binary = binary

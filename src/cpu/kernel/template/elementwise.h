@@ -1,0 +1,101 @@
+#pragma once
+
+#include "cpu/kernel/template/functions.h"
+
+INLINE vfloat apply_unary(lm_unary op, float alpha, float beta, vfloat x) {
+    const vfloat zero = {0}, one = v_splat(1);
+    switch (op) {
+    case LM_UNARY_ABS: return v_abs(x);
+    case LM_UNARY_CLAMP: return v_clamp(x, v_splat(alpha), v_splat(beta));
+    case LM_UNARY_ERF: return v_erf(x);
+    case LM_UNARY_EXP: return v_exp(x);
+    case LM_UNARY_GELU: return v_gelu(x);
+    case LM_UNARY_GELU_TANH: return v_times_sigmoid(x, v_mul_add(x * x, x * 0.044715f, x), 1.59576912f);
+    case LM_UNARY_HARD_SIGMOID: return v_clamp(x * alpha + beta, zero, one);
+    case LM_UNARY_HARD_SWISH: return x * v_clamp(x * (1.0f / 6) + 0.5f, zero, one);
+    case LM_UNARY_LEAKY_RELU: return v_select(x < 0, x * alpha, x);
+    case LM_UNARY_NEG: return -x;
+    case LM_UNARY_RECIPROCAL: return 1 / x;
+    case LM_UNARY_RSQRT: return 1 / v_sqrt(x);
+    case LM_UNARY_SIGMOID: return v_times_sigmoid(one, x, 1);
+    case LM_UNARY_SQRT: return v_sqrt(x);
+    case LM_UNARY_SQUARE: return x * x;
+    case LM_UNARY_SWISH: return v_times_sigmoid(x, x, alpha);
+    case LM_UNARY_TANH: return v_tanh(x);
+    }
+    return x;
+}
+
+INLINE void unary_loop(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count) {
+    int64_t i = 0;
+    _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
+        v_store(to + i, apply_unary(op, alpha, beta, v_load(from + i)));
+    if (i < count)
+        v_store_part(to + i, apply_unary(op, alpha, beta, v_load_part(from + i, 4 * (count - i))), 4 * (count - i));
+}
+
+static void unary(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count) {
+#define UNARY(name) \
+    case name: unary_loop(name, alpha, beta, to, from, count); break
+    switch (op) {
+        UNARY(LM_UNARY_ABS);
+        UNARY(LM_UNARY_CLAMP);
+        UNARY(LM_UNARY_ERF);
+        UNARY(LM_UNARY_EXP);
+        UNARY(LM_UNARY_GELU);
+        UNARY(LM_UNARY_GELU_TANH);
+        UNARY(LM_UNARY_HARD_SIGMOID);
+        UNARY(LM_UNARY_HARD_SWISH);
+        UNARY(LM_UNARY_LEAKY_RELU);
+        UNARY(LM_UNARY_NEG);
+        UNARY(LM_UNARY_RECIPROCAL);
+        UNARY(LM_UNARY_RSQRT);
+        UNARY(LM_UNARY_SIGMOID);
+        UNARY(LM_UNARY_SQRT);
+        UNARY(LM_UNARY_SQUARE);
+        UNARY(LM_UNARY_SWISH);
+        UNARY(LM_UNARY_TANH);
+    }
+#undef UNARY
+}
+
+INLINE vfloat apply_binary(lm_binary op, vfloat a, vfloat b) {
+    switch (op) {
+    case LM_BINARY_ADD: return a + b;
+    case LM_BINARY_DIV: return a / b;
+    case LM_BINARY_MAX: return v_select(a != a, a, v_max(a, b));
+    case LM_BINARY_MIN: return v_select(a != a, a, v_min(a, b));
+    case LM_BINARY_MUL: return a * b;
+    case LM_BINARY_PRELU: return v_select(a < 0, a * b, a);
+    case LM_BINARY_SQUARED_DIFFERENCE: return (a - b) * (a - b);
+    case LM_BINARY_SUB: return a - b;
+    }
+    return a;
+}
+
+INLINE void binary_loop(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count) {
+    const vfloat scalar_a = v_splat(*a.data), scalar_b = v_splat(*b.data);
+    const float *next_a = a.is_scalar ? (const float *)&scalar_a : a.data;
+    const float *next_b = b.is_scalar ? (const float *)&scalar_b : b.data;
+    const int step_a = a.is_scalar ? 0 : LANES, step_b = b.is_scalar ? 0 : LANES;
+    _Pragma("GCC unroll 2") for (; count >= LANES; count -= LANES, to += LANES, next_a += step_a, next_b += step_b)
+        v_store(to, apply_binary(op, v_load(next_a), v_load(next_b)));
+    if (count)
+        v_store_part(to, apply_binary(op, v_load_part(next_a, 4 * count), v_load_part(next_b, 4 * count)), 4 * count);
+}
+
+static void binary(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count) {
+#define BINARY(name) \
+    case name: binary_loop(name, to, a, b, count); break
+    switch (op) {
+        BINARY(LM_BINARY_ADD);
+        BINARY(LM_BINARY_DIV);
+        BINARY(LM_BINARY_MAX);
+        BINARY(LM_BINARY_MIN);
+        BINARY(LM_BINARY_MUL);
+        BINARY(LM_BINARY_PRELU);
+        BINARY(LM_BINARY_SQUARED_DIFFERENCE);
+        BINARY(LM_BINARY_SUB);
+    }
+#undef BINARY
+}

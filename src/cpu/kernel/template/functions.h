@@ -1,0 +1,66 @@
+/* Transcendental functions of vectors, good to a few parts in ten million. */
+#pragma once
+
+#include "cpu/kernel/template/vector.h"
+
+#define LOG2_E 1.44269504f
+
+INLINE vfloat v_abs(vfloat x) {
+    return (vfloat)((vint)x & INT32_MAX);
+}
+
+INLINE vfloat v_with_sign_of(vfloat magnitude, vfloat x) {
+    return (vfloat)((vint)magnitude | ((vint)x & INT32_MIN));
+}
+
+/* The highest coefficient comes first. */
+INLINE vfloat v_polynomial(vfloat x, const float *coefficient, int count) {
+    vfloat sum = v_splat(coefficient[0]);
+    LM_UNROLL
+    for (int i = 1; i < count; i++)
+        sum = v_mul_add(sum, x, v_splat(coefficient[i]));
+    return sum;
+}
+
+/* 2^x + addend. The ends of the range give exactly 0 and infinity. */
+INLINE vfloat v_exp2_plus(vfloat x, float addend) {
+    static const float minimax[] = {0.00132647271f, 0.00967151286f, 0.0555073375f, 0.240222421f, 0.693146978f, 1};
+    const vfloat bias = v_splat(LM_ROUNDING_BIAS + 127); /* leaves a float's exponent field in the low bits */
+    x = v_clamp(x, v_splat(-127), v_splat(128));
+    const vfloat rounded = x + bias;
+    return v_mul_add(v_polynomial(x - (rounded - bias), minimax, LM_COUNT(minimax)), (vfloat)((vuint)rounded << 23),
+                     v_splat(addend));
+}
+
+INLINE vfloat v_exp(vfloat x) {
+    return v_exp2_plus(x * LOG2_E, 0);
+}
+
+/* numerator * sigmoid(slope * x) */
+INLINE vfloat v_times_sigmoid(vfloat numerator, vfloat x, float slope) {
+    return numerator / v_exp2_plus(x * (-LOG2_E * slope), 1);
+}
+
+INLINE vfloat v_tanh(vfloat x) {
+    static const float series[] = {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1};
+    const vfloat large = v_times_sigmoid(v_splat(2), x, 2) - 1;
+    return v_select(v_abs(x) < 0.2f, x * v_polynomial(x * x, series, LM_COUNT(series)), large);
+}
+
+/* 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun. */
+INLINE vfloat v_erf_tail(vfloat x) {
+    static const float fit[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+    const vfloat t = 1 / v_mul_add(v_abs(x), v_splat(0.3275911f), v_splat(1));
+    return t * v_polynomial(t, fit, LM_COUNT(fit)) * v_exp2_plus(x * x * -LOG2_E, 0);
+}
+
+INLINE vfloat v_erf(vfloat x) {
+    static const float series[] = {-1.12837917f / 42, 1.12837917f / 10, -1.12837917f / 3, 1.12837917f};
+    return v_select(v_abs(x) < 0.25f, x * v_polynomial(x * x, series, LM_COUNT(series)),
+                    v_with_sign_of(1 - v_erf_tail(x), x));
+}
+
+INLINE vfloat v_gelu(vfloat x) {
+    const vfloat half_tail = 0.5f * v_erf_tail(x * 0.707106781f);
+    return x * v_select(x < 0, half_tail, 1 - half_tail);
+}

@@ -1,0 +1,147 @@
+/* Matrix products: a tile of sums stays in registers while rows' words are broadcast against a panel's vectors. */
+#pragma once
+
+#include "cpu/kernel/template/vector.h"
+
+enum {
+    PANEL_VECTORS = REGISTERS > 16 ? 4 : 2,
+    MAX_VECTORS = REGISTERS > 16 ? 4 : 3,
+    TILE_SUMS = REGISTERS * 3 / 4,
+    MAX_TILE_ROWS = 8, /* each row takes a general register */
+    UNROLLED_WORDS = 4,
+};
+
+#define GEMM_KERNEL(storage, macs_per_cycle, run) \
+    { ISA_NAME, storage, PANEL_VECTORS, MAX_VECTORS, TILE_SUMS / PANEL_VECTORS, macs_per_cycle, run }
+
+typedef struct gemm_panel {
+    const lm_gemm *gemm;
+    const char *weights, *initial;
+    int64_t last_bytes; /* to store of the last vector */
+    const char *ahead;  /* the next panel's weights, fetched a little during each tile */
+    const char *ahead_end;
+} gemm_panel;
+
+INLINE vfloat multiply_add(lm_storage operand, vfloat sum, vfloat a, vfloat b) {
+#ifdef HAS_DOT_BYTES
+    if (operand == LM_STORE_BYTE)
+        return (vfloat)v_dot_bytes((vint)sum, (vint)a, (vint)b);
+#endif
+    return operand == LM_STORE_REAL ? v_mul_add(a, b, sum) : (vfloat)v_dot_shorts((vint)sum, (vint)a, (vint)b);
+}
+
+INLINE void gemm_word(lm_storage operand, int rows, int vectors, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
+                      const char *const *row, int64_t at, const char *weights) {
+    vfloat weight[MAX_VECTORS];
+    LM_UNROLL
+    for (int v = 0; v < vectors; v++)
+        weight[v] = v_load(weights + (int64_t)v * VECTOR);
+    LM_UNROLL
+    for (int r = 0; r < rows; r++) {
+        const vfloat word = v_broadcast(row[r] + at);
+        LM_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sum[r][v] = multiply_add(operand, sum[r][v], word, weight[v]);
+    }
+}
+
+INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
+                      char *out) {
+    const lm_gemm *gemm = panel->gemm;
+    const char *row[MAX_TILE_ROWS], *weights = panel->weights, *ahead = panel->ahead;
+    const int64_t word_bytes = (int64_t)vectors * VECTOR, ahead_step = ahead < panel->ahead_end ? LM_CACHE_LINE : 0;
+    vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
+    LM_UNROLL
+    for (int r = 0; r < rows; r++) {
+        row[r] = first_row[r];
+        LM_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sum[r][v] = v_load(panel->initial + (int64_t)v * VECTOR);
+    }
+    const int64_t *tap = gemm->tap, *last_tap = tap + gemm->taps - 1, run_bytes = 4 * (int64_t)gemm->words;
+    do {
+        int64_t at = *tap;
+        const int64_t end = at + run_bytes;
+        for (; at <= end - 4 * (int64_t)UNROLLED_WORDS; at += 4 * (int64_t)UNROLLED_WORDS, ahead += ahead_step) {
+            __builtin_prefetch(ahead, 0, 2);
+            LM_UNROLL
+            for (int64_t k = 0; k < UNROLLED_WORDS; k++, weights += word_bytes)
+                gemm_word(operand, rows, vectors, sum, row, at + 4 * k, weights);
+        }
+        for (; at < end; at += 4, weights += word_bytes)
+            gemm_word(operand, rows, vectors, sum, row, at, weights);
+    } while (tap++ < last_tap);
+    panel->ahead = ahead;
+    const vfloat low = v_splat(gemm->low), high = v_splat(gemm->high);
+    const int64_t stride = gemm->out.stride, last_bytes = panel->last_bytes;
+    vfloat last[MAX_TILE_ROWS];
+    LM_UNROLL
+    for (int r = 0; r < rows; r++) {
+        LM_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const vfloat value = operand == LM_STORE_REAL ? v_clamp(sum[r][v], low, high) : sum[r][v];
+            v_store(v < vectors - 1 || last_bytes == VECTOR ? out + r * stride + (int64_t)v * VECTOR : (char *)&last[r],
+                    value);
+        }
+    }
+    for (int r = 0; r < rows && last_bytes < VECTOR; r++)
+        copy_short(out + r * stride + word_bytes - VECTOR, &last[r], last_bytes);
+}
+
+INLINE void gemm_rows(lm_storage operand, int vectors, gemm_panel *panel, const char *const *row, int rows, char *out) {
+    const int most = TILE_SUMS / vectors < MAX_TILE_ROWS ? TILE_SUMS / vectors : MAX_TILE_ROWS;
+    while (rows) {
+        /* A thin tile waits on its own sums, so the last two share their rows evenly. */
+        const int height = rows <= most ? rows : rows < 2 * most ? (rows + 1) / 2 : most;
+#define TILE_OF(count) \
+    if ((count) <= most && height == (count)) \
+    gemm_tile(operand, count, vectors, panel, row, out)
+        TILE_OF(8);
+        TILE_OF(7);
+        TILE_OF(6);
+        TILE_OF(5);
+        TILE_OF(4);
+        TILE_OF(3);
+        TILE_OF(2);
+        TILE_OF(1);
+#undef TILE_OF
+        row += height;
+        rows -= height;
+        out += height * panel->gemm->out.stride;
+    }
+}
+
+INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *const *row, int rows) {
+    static const vfloat zeros[MAX_VECTORS];
+    const lm_gemm_kernel shape = {.panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS};
+    const int64_t column_bytes = 4 * (int64_t)gemm->taps * gemm->words;
+    for (int64_t column = 0; column < gemm->columns;) {
+        const int width = lm_panel_columns(&shape, LANES, (int)(gemm->columns - column));
+        gemm_panel panel = {
+            .gemm = gemm,
+            .weights = gemm->weights + column * column_bytes,
+            .initial = gemm->initial ? (const char *)gemm->initial + 4 * column : (const char *)zeros,
+            .last_bytes = VECTOR - 4 * lm_max(0, column + width - gemm->columns),
+            .ahead = gemm->weights + (column + width) * column_bytes,
+            .ahead_end = gemm->weights + (column + 2 * (int64_t)width) * column_bytes,
+        };
+        char *out = gemm->out.data + 4 * column;
+        if (width == LANES)
+            gemm_rows(operand, 1, &panel, row, rows, out);
+        else if (width == 2 * LANES)
+            gemm_rows(operand, 2, &panel, row, rows, out);
+        else if (width == 3 * LANES)
+            gemm_rows(operand, 3, &panel, row, rows, out);
+        else if (MAX_VECTORS > 3)
+            gemm_rows(operand, MAX_VECTORS, &panel, row, rows, out);
+        column += width;
+    }
+}
+
+static void gemm_float(const lm_gemm *gemm, const char *const *row, int rows) {
+    gemm_panels(LM_STORE_REAL, gemm, row, rows);
+}
+
+static void gemm_short(const lm_gemm *gemm, const char *const *row, int rows) {
+    gemm_panels(LM_STORE_CENTRED_SHORT, gemm, row, rows);
+}

@@ -1,0 +1,133 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/machine.h"
+#include "session/model.h"
+#include "session/plan.h"
+
+struct lamina_session {
+    lamina_model *model;
+    lm_runtime runtime;
+    lm_plan_cache plans;
+    lm_plan *current;
+    lm_arena described; /* holds `description`, which is stale while its steps are NULL */
+    lamina_plan description;
+};
+
+/* Puts the model's path before the message of a failure. */
+static lamina_status in_model(const lamina_model *model, lamina_status status) {
+    if (status != LAMINA_OK && model->path)
+        lm_error_prefix("%s", model->path);
+    return status;
+}
+
+static lamina_status configure(lamina_session *session, const lamina_options *options) {
+    if (options->threads < 0 || options->threads > LM_MAX_THREADS)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "the thread count must be from 0 to %d, not %d", LM_MAX_THREADS,
+                       options->threads);
+    if ((unsigned)options->precision > LAMINA_PRECISION_FAST || (unsigned)options->fuse > LAMINA_FUSE_NONE)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown precision or fusion level");
+    lm_runtime *runtime = &session->runtime;
+    runtime->references_only = options->isa && strcmp(options->isa, "reference") == 0;
+    runtime->cpu =
+        (lm_cpu){.precision = options->precision, .fuse = options->fuse, .weights = &session->model->weights};
+    LM_TRY(lm_kernels_select(runtime->references_only ? NULL : options->isa, &runtime->cpu.kernels));
+    LM_TRY(in_model(session->model, lm_graph_check_supported(session->model->source)));
+    const int threads = options->threads ? options->threads : (int)lm_min(lm_cpu_count(), LM_MAX_THREADS);
+    return lm_team_create(runtime->references_only ? 1 : threads, &runtime->cpu.team);
+}
+
+lamina_status lamina_session_create(lamina_model *model, const lamina_options *options, lamina_session **session) {
+    if (!model || !session)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "a session needs a model and a place to be put");
+    LM_ALLOCATED(*session = calloc(1, sizeof **session));
+    (*session)->model = model;
+    model->references++;
+    const lamina_status status = configure(*session, options ? options : &(lamina_options){0});
+    if (status != LAMINA_OK) {
+        lamina_session_free(*session);
+        *session = NULL;
+    }
+    return status;
+}
+
+void lamina_session_free(lamina_session *session) {
+    if (!session)
+        return;
+    lm_plan_cache_free(&session->plans);
+    lm_team_free(session->runtime.cpu.team);
+    free(session->runtime.arena);
+    lm_arena_free(&session->runtime.scratch);
+    lm_arena_free(&session->described);
+    lamina_model_free(session->model);
+    free(session);
+}
+
+static lamina_status check_input(const lamina_port *port, const lamina_tensor *input, bool with_data) {
+    if (input->type != port->type)
+        return lm_invalid("it is %s, and the model takes %s", lamina_type_name(input->type),
+                          lamina_type_name(port->type));
+    LM_TRY(lm_shape_check(&input->shape));
+    bool fits = port->shape.rank < 0 || port->shape.rank == input->shape.rank;
+    for (int axis = 0; fits && axis < port->shape.rank; axis++)
+        fits = port->shape.dim[axis] < 0 || port->shape.dim[axis] == input->shape.dim[axis];
+    LM_REQUIRE(fits, "it has shape %s, and the model takes %s", lm_shape_format(&input->shape).text,
+               lm_shape_format(&port->shape).text);
+    const size_t size = lamina_type_size(input->type), bytes = (size_t)lm_shape_count(&input->shape) * size;
+    LM_REQUIRE(size, "its type is not supported");
+    if (with_data && bytes && (!input->data || input->bytes < bytes || (uintptr_t)input->data % size))
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "its data must be %zu bytes, aligned for %s", bytes,
+                       lamina_type_name(input->type));
+    return LAMINA_OK;
+}
+
+static lamina_status select_plan(lamina_session *session, const lamina_tensor *inputs, bool with_data) {
+    const lamina_model *model = session->model;
+    if (!inputs && model->source->input_count)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "the inputs are NULL");
+    for (int i = 0; i < model->source->input_count; i++)
+        LM_TRY_IN(check_input(&model->inputs[i], &inputs[i], with_data), "input '%s'", model->inputs[i].name);
+    const lm_plan *previous = session->current;
+    LM_TRY(lm_plan_find(&session->plans, &session->runtime, model->source, inputs, &session->current));
+    if (session->current != previous || session->current->late_count)
+        session->description.steps = NULL;
+    return LAMINA_OK;
+}
+
+lamina_status lamina_session_prepare(lamina_session *session, const lamina_tensor *inputs, lamina_tensor *outputs) {
+    LM_TRY(in_model(session->model, select_plan(session, inputs, false)));
+    const lm_graph *graph = session->current->graph;
+    for (int i = 0; outputs && i < graph->output_count; i++) {
+        const lm_tensor *output = graph->outputs[i];
+        const bool is_known = lm_shape_is_known(&output->shape);
+        outputs[i].type = output->type;
+        outputs[i].shape = is_known ? output->shape : LM_UNKNOWN_SHAPE;
+        outputs[i].bytes = is_known ? lm_tensor_bytes(output) : 0;
+    }
+    return LAMINA_OK;
+}
+
+lamina_status lamina_session_run(lamina_session *session, const lamina_tensor *inputs, lamina_tensor *outputs) {
+    if (!outputs)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "the outputs are NULL");
+    LM_TRY(in_model(session->model, select_plan(session, inputs, true)));
+    return in_model(session->model, lm_plan_run(session->current, inputs, outputs));
+}
+
+void lamina_session_set_timers(lamina_session *session, bool on) {
+    session->runtime.timed = on;
+}
+
+const lamina_plan *lamina_session_plan(lamina_session *session) {
+    if (!session->current)
+        return NULL;
+    if (!session->description.steps) {
+        lm_arena_reset(&session->described);
+        if (lm_plan_describe(session->current, &session->described, &session->description) != LAMINA_OK) {
+            session->description.steps = NULL;
+            return NULL;
+        }
+    }
+    lm_plan_update_times(session->current, &session->description);
+    return &session->description;
+}
