@@ -21,7 +21,7 @@ typedef enum cli_kind {
 typedef struct cli_flag {
     const char *name;
     const char *value; /* what help calls its value; NULL for a switch or a choice */
-    const char *help;
+    const char *help;  /* NULL in a last table that the help leaves out */
     cli_kind kind;
     size_t offset; /* in the verb's options */
     double low, high;
@@ -29,7 +29,7 @@ typedef struct cli_flag {
     char letter;
 } cli_flag;
 
-enum { CLI_MAX_TABLES = 8, CLI_ANY_NUMBER = -1 };
+enum { CLI_MAX_TABLES = 12, CLI_ANY_NUMBER = -1 };
 
 typedef struct cli_verb {
     const char *name;
@@ -42,7 +42,7 @@ typedef struct cli_verb {
 } cli_verb;
 
 /* In the order that help lists them. */
-#define CLI_VERBS(X)
+#define CLI_VERBS(X) X(profile) X(inspect) X(show) X(compare)
 
 #define CLI_DECLARE(name) extern const cli_verb cli_##name;
 CLI_VERBS(CLI_DECLARE)

@@ -34,7 +34,7 @@ static void flag_help(FILE *stream, const cli_flag *flag) {
 
 void cli_verb_help(FILE *stream, const cli_verb *verb) {
     fprintf(stream, "Usage: lamina %s %s [flags]\n  %s\n", verb->name, verb->operands, verb->summary);
-    for (int table = 0; table < CLI_MAX_TABLES && verb->flags[table]; table++) {
+    for (int table = 0; table < CLI_MAX_TABLES && verb->flags[table] && verb->flags[table]->help; table++) {
         fputc('\n', stream);
         for (const cli_flag *flag = verb->flags[table]; flag->name; flag++)
             flag_help(stream, flag);
