@@ -74,10 +74,6 @@ static cost_text cost_of(const search *self, const cause *found) {
     return cost;
 }
 
-static bool multiplies(lm_role role) {
-    return role == LM_ROLE_CONVOLUTION || role == LM_ROLE_MATRIX;
-}
-
 static bool has_accelerator(const lm_report *report) {
     for (int i = 0; i < report->layer_count; i++)
         if (report->layers[i].unit == LM_UNIT_NPU || report->layers[i].unit == LM_UNIT_GPU)
@@ -151,7 +147,8 @@ static lamina_status find_unfused(const search *self) {
                               self->roles[i + 1] == LM_ROLE_CONVOLUTION && layer[1].unit == layer->unit;
         if (epilogue || prologue)
             LM_TRY(blame(self, &found, i));
-        after_product = epilogue || multiplies(self->roles[i]);
+        after_product =
+            epilogue || lm_role_multiplies(self->roles[i]) || (after_product && self->roles[i] == LM_ROLE_VIEW);
     }
     if (!matters(self, &found))
         return LAMINA_OK;
@@ -172,7 +169,7 @@ static lamina_status find_unfused(const search *self) {
 static double head_share(const search *self, const cause *found) {
     const lm_layer *layers = self->report->layers;
     int last_product = self->report->layer_count - 1;
-    while (last_product >= 0 && !multiplies(self->roles[last_product]))
+    while (last_product >= 0 && !lm_role_multiplies(self->roles[last_product]))
         last_product--;
     double head_us = 0;
     for (int i = 0; i < found->count && last_product >= 0; i++) {
@@ -305,6 +302,6 @@ lamina_status lm_report_find(lm_report *report) {
 void lm_report_blame_hybrid(lm_report *report) {
     report->kind = "hybrid";
     for (lm_layer *layer = report->layers; layer < report->layers + report->layer_count; layer++)
-        if (layer->unit == LM_UNIT_CPU && !layer->reason && multiplies(lm_layer_role(layer)))
+        if (layer->unit == LM_UNIT_CPU && !layer->reason && lm_role_multiplies(lm_layer_role(layer)))
             layer->reason = LM_REASON_HYBRID;
 }

@@ -13,7 +13,7 @@ static const struct known_op {
     {"conv", "Conv", LM_ROLE_CONVOLUTION},
     {"depthconv", "DepthwiseConv", LM_ROLE_CONVOLUTION},
     {"depthwise", "DepthwiseConv", LM_ROLE_CONVOLUTION},
-    {"dwconv", "DepthwiseConv", LM_ROLE_CONVOLUTION},
+    {"dw", "DepthwiseConv", LM_ROLE_CONVOLUTION},
     {"groupconv", "Conv", LM_ROLE_CONVOLUTION},
     {"fusedconv", "Conv", LM_ROLE_CONVOLUTION},
     {"nhwcfusedconv", "Conv", LM_ROLE_CONVOLUTION},
@@ -65,8 +65,11 @@ static const struct known_op {
     {"quantize", "Quantize", LM_ROLE_OTHER},
     {"dequantize", "Dequantize", LM_ROLE_OTHER},
     {"concat", "Concat", LM_ROLE_OTHER},
-    {"reshape", "Reshape", LM_ROLE_OTHER},
-    {"flat", "Flatten", LM_ROLE_OTHER},
+    {"reshape", "Reshape", LM_ROLE_VIEW},
+    {"flat", "Flatten", LM_ROLE_VIEW},
+    {"squeeze", "Squeeze", LM_ROLE_VIEW},
+    {"unsqueeze", "Unsqueeze", LM_ROLE_VIEW},
+    {"expanddims", "Unsqueeze", LM_ROLE_VIEW},
     {"slice", "Slice", LM_ROLE_OTHER},
     {"split", "Split", LM_ROLE_OTHER},
     {"resize", "Resize", LM_ROLE_OTHER},
@@ -98,7 +101,7 @@ lm_role lm_layer_role(const lm_layer *layer) {
         const size_t length = strcspn(op, "+");
         const struct known_op *known = find_op(op, length);
         const lm_role part = known ? known->role : LM_ROLE_OTHER;
-        if (part == LM_ROLE_CONVOLUTION || part == LM_ROLE_MATRIX)
+        if (lm_role_multiplies(part))
             return part;
         role = op == layer->op || part == role ? part : LM_ROLE_OTHER;
         op += length + (op[length] != 0);
@@ -106,16 +109,26 @@ lm_role lm_layer_role(const lm_layer *layer) {
     return role;
 }
 
-const char *lm_op_in_name(const char *name) {
-    const char *last = name;
-    for (const char *at = name; *at; at++)
+static const struct known_op *op_in_path(const char *path, const char *end) {
+    const char *last = path;
+    for (const char *at = path; at < end; at++)
         if (strchr("/.(", *at) && isalpha((unsigned char)at[1]))
             last = at + 1;
-    const struct known_op *known = find_op(last, strlen(last));
+    const struct known_op *known = find_op(last, (size_t)(end - last));
     /* In "conv4_mbox_perm" the last word decides. */
-    const char *word = strrchr(last, '_');
-    const struct known_op *suffix = word ? find_op(word, strlen(word)) : NULL;
-    if (suffix && !(known && strlen(known->spelling) >= (size_t)(word - last) + 1))
-        known = suffix;
-    return known ? known->op : NULL;
+    const char *word = memrchr(last, '_', (size_t)(end - last));
+    const struct known_op *suffix = word ? find_op(word, (size_t)(end - word)) : NULL;
+    return suffix && !(known && strlen(known->spelling) > (size_t)(word - last)) ? suffix : known;
+}
+
+/* TFLite's converter joins the names of the nodes that it fuses with semicolons. */
+const char *lm_op_in_name(const char *name) {
+    const struct known_op *best = NULL;
+    for (const char *end; *name; name = end + (*end != 0)) {
+        end = strchrnul(name, ';');
+        const struct known_op *known = op_in_path(name, end);
+        if (known && (!best || lm_role_multiplies(known->role)))
+            best = known;
+    }
+    return best ? best->op : NULL;
 }

@@ -10,7 +10,12 @@ typedef enum lm_role {
     LM_ROLE_EPILOGUE, /* element-wise work that the layer before it could do */
     LM_ROLE_PAD,
     LM_ROLE_LAYOUT, /* only moves data */
+    LM_ROLE_VIEW,   /* only changes a shape */
 } lm_role;
+
+static inline bool lm_role_multiplies(lm_role role) {
+    return role == LM_ROLE_CONVOLUTION || role == LM_ROLE_MATRIX;
+}
 
 /* Of a fused layer: the role of its heaviest operator. */
 lm_role lm_layer_role(const lm_layer *layer);

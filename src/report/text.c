@@ -61,7 +61,7 @@ static lm_quantity scaled(double value, const scale *scales, int count) {
 
 lm_quantity lm_as_time(double us) {
     static const scale scales[] = {{1, " us"}, {1e3, " ms"}, {1e6, " s"}, {3.6e9, " h"}};
-    return scaled(us, scales, LM_COUNT(scales));
+    return scaled(us, scales, fabs(us) < 1e7 ? 2 : LM_COUNT(scales));
 }
 
 lm_quantity lm_as_count(double count) {

@@ -258,8 +258,7 @@ static lamina_status charge(matcher *self, const lm_node *node, double *macs, do
 static lamina_status match_layer(matcher *self, lm_layer *layer, bool *matched) {
     enum { LONGEST_EPILOGUE = 4 };
     const lm_names names = layer->origin;
-    const lm_role role = lm_layer_role(layer);
-    const bool multiplies = role == LM_ROLE_CONVOLUTION || role == LM_ROLE_MATRIX;
+    const bool multiplies = lm_role_multiplies(lm_layer_role(layer));
     const bool partition = layer->op && strcasestr(layer->op, "delegate"); /* it names its outputs alone */
     const lm_node *last = NULL;
     bool has_product = false;

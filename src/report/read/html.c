@@ -79,6 +79,7 @@ typedef struct flattener {
     lm_arena *arena;
     lm_names pieces;
     int pictures_deep;
+    bool group_is_empty;
 } flattener;
 
 static lamina_status flatten_page(flattener *self, const char *html);
@@ -131,8 +132,11 @@ static lamina_status flatten(flattener *self, const GumboNode *node, bool in_tab
         return flatten_picture(self, attribute(element, "src"));
     if (group || tag == GUMBO_TAG_TABLE)
         LM_TRY(emit(self, "\n"));
-    if (group || label)
-        LM_TRY(emit(self, group ? attribute(element, "id") : "\t"));
+    if (label && self->group_is_empty)
+        LM_TRY(emit(self, attribute(element, "y")));
+    if (label)
+        LM_TRY(emit(self, "\t"));
+    self->group_is_empty = group || (self->group_is_empty && !label);
     in_table = !cell && (in_table || group || tag == GUMBO_TAG_TABLE);
     for (unsigned i = 0; i < element->children.length; i++)
         LM_TRY(flatten(self, element->children.data[i], in_table, depth + 1));

@@ -196,9 +196,10 @@ static lamina_status add_compiled(const node_table *self, const lm_row *row, lm_
     return add_member(self, row, report->arena, added);
 }
 
-/* A compiled node is a row with a command, and the rows under it that point up. Others are constants and views. */
+/* A compiled node is a row with a command, or on the CPU, and those under it that point up. Others cost nothing. */
 static lamina_status read_nodes(node_table *self, lm_report *report) {
     const int command = lm_table_column(&self->table, "CMD_node_idx", 0);
+    const int evidence = command >= 0 ? command : self->backend >= 0 ? self->backend : self->node;
     lm_layer *layer = NULL;
     const char *type = "";
     for (const lm_row *row = self->table.rows; row < self->table.rows + self->table.row_count; row++) {
@@ -206,9 +207,7 @@ static lamina_status read_nodes(node_table *self, lm_report *report) {
         if (strcmp(backend, same_as_above) == 0 || strcmp(backend, "\ufffd") == 0) {
             if (layer && (strcmp(own_type, type) == 0 || strcmp(own_type, "FUSED") == 0))
                 LM_TRY(add_member(self, row, report->arena, layer));
-        } else if (lm_cell_is_blank(lm_row_text(row, command >= 0         ? command
-                                                     : self->backend >= 0 ? self->backend
-                                                                          : self->node))) {
+        } else if (lm_cell_is_blank(lm_row_text(row, evidence)) && strcmp(own_type, "CPU") != 0) {
             layer = NULL;
         } else {
             LM_TRY(add_compiled(self, row, report, &layer));

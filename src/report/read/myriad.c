@@ -110,17 +110,18 @@ lamina_status lm_read_ncs_table(lm_report *report, char *text, char *marker) {
     return read_rows(report, text, marker, read_ncs_row);
 }
 
-/* A box of the picture. Its id counts the boxes in execution order. */
+/* A box of the picture. Data flows from the top down. */
 typedef struct box {
-    double id;
+    double y;
+    int number;
     lm_names cells;
 } box;
 
 enum { BOX_NAME = 1, BOX_SHAPE, BOX_FIGURES, BOX_CELLS = BOX_FIGURES + 6 };
 
-static int by_id(const void *left, const void *right) {
+static int top_first(const void *left, const void *right) {
     const box *a = left, *b = right;
-    return (a->id > b->id) - (a->id < b->id);
+    return a->y != b->y ? (a->y > b->y) - (a->y < b->y) : a->number - b->number;
 }
 
 static lamina_status read_box(lm_report *report, const box *found) {
@@ -149,14 +150,14 @@ lamina_status lm_read_ncs_graph(lm_report *report, char *text, char *marker) {
     box *boxes = NULL;
     int count = 0;
     for (const char *line; (line = strsep(&text, "\n"));) {
-        box found = {.id = lm_starts_with(line, "node") ? lm_number_after(line, "node") : NAN};
-        if (lm_known(found.id))
+        box found = {.y = lm_number_after(line, ""), .number = count};
+        if (lm_known(found.y))
             LM_TRY(lm_read_split(&found.cells, report->arena, line, "\t"));
         if (found.cells.count == BOX_CELLS)
             LM_PUSH(report->arena, boxes, count, found);
     }
     if (count)
-        qsort(boxes, (size_t)count, sizeof *boxes, by_id);
+        qsort(boxes, (size_t)count, sizeof *boxes, top_first);
     for (int i = 0; i < count; i++)
         LM_TRY(read_box(report, &boxes[i]));
     return LAMINA_OK;

@@ -16,7 +16,7 @@ lm_read_function lm_read_openvino_csv, lm_read_openvino_json, lm_read_openvino_l
 lm_read_function lm_read_vela_layers, lm_read_vela_summary;
 
 /* The text that a browser would copy from a page: a line per table row, and a tab between cells. An embedded SVG
- * picture gives a line per group, starting with its id. */
+ * picture gives a line per group, starting with the y of its first label. */
 lamina_status lm_html_to_text(lm_arena *arena, const char *html, char **text);
 
 /* Adds a layer whose one source node has the same name. */

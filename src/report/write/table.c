@@ -91,9 +91,10 @@ static void print_summary(lm_document *document, const lm_report *report) {
     lm_document_line(document, "Source");
     lm_document_fact(document, "", report->device, "");
     lm_document_fact(document, "", lm_as_exact(report->threads).text, report->threads == 1 ? " thread" : " threads");
-    lm_document_fact(document, "all in ", shared_by_all(report, precision_of), "");
+
     lm_document_line(document, "Device");
     print_model(document, report);
+    lm_document_paragraph(document, "Precision", shared_by_all(report, precision_of));
     print_times(document, report);
     print_resources(document, report);
     lm_document_fact(document, "", report->calibration, "");
@@ -198,7 +199,7 @@ static void add_layer(layer_table *table, const lm_layer *layer, int index) {
     lm_grid_add(grid, lm_as_share(layer->time_us, table->whole_us).text);
     lm_grid_add(grid, layer->macs > 0 ? lm_as_fixed(layer->macs / layer->time_us / 1e3, 1).text : NULL);
     lm_grid_add(grid, lm_as_time(layer->tuning_us).text);
-    lm_grid_add(grid, layer->reason);
+    lm_grid_add(grid, table->wide ? layer->reason : NULL); /* the findings give it too */
 }
 
 static void add_footer(layer_table *table, const char *name, double time_us, const lm_report *totals) {
@@ -237,7 +238,7 @@ static void print_layers(lm_document *document, const lm_report *report, const c
         [SHARE] = {"Share", .number = true},
         [RATE] = {"GMAC/s", .number = true, .optional = 2},
         [TUNING] = {"Tuning", .number = true},
-        [REASON] = {"Reason", .least_width = 24, .optional = 5},
+        [REASON] = {"Reason"},
     };
     layer_table table = {.grid = {document->arena, columns, COLUMNS},
                          .whole_us = lm_report_whole_us(report),
