@@ -12,6 +12,10 @@ lamina_status lm_report_create(lm_arena *arena, lm_source source, lm_report **re
     lm_record_init(&lm_report_record, *report);
     (*report)->arena = arena;
     (*report)->source = source;
+    /* Never NULL, so that a pointer may walk an empty list. */
+    LM_ALLOCATED((*report)->layers = lm_arena_grow(arena, NULL, 0, sizeof(lm_layer)));
+    LM_ALLOCATED((*report)->findings = lm_arena_grow(arena, NULL, 0, sizeof(lm_finding)));
+    LM_ALLOCATED((*report)->details = lm_arena_grow(arena, NULL, 0, sizeof(lm_detail)));
     return LAMINA_OK;
 }
 

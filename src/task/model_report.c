@@ -168,9 +168,9 @@ static lamina_status add_step(lm_report *report, const lamina_step *step, const 
         if (node)
             LM_TRY(add_tensors(layer, report->arena, node));
     }
-    for (const lamina_part *part = step->parts; part < step->parts + step->part_count; part++)
+    for (int i = 0; i < step->part_count; i++)
         LM_PUSH(report->arena, layer->parts, layer->part_count,
-                (lm_layer_part){part->name, part->op, counted(part->macs)});
+                (lm_layer_part){step->parts[i].name, step->parts[i].op, counted(step->parts[i].macs)});
     return shape_text(&step->shape, report->arena, &layer->shape);
 }
 

@@ -42,7 +42,7 @@ def test_each_layout_survives_pasting(show, name):
         (own([], schema=2), "schema"),
         (own([("a", "Conv", 1, {"unit": "tpu"})]), "'tpu' is not a known unit"),
         (own([], findings=[{"kind": "layout", "layers": [3]}]), "a layer that is not there"),
-        ("<div>" * 1000 + "</p>", "nest deeper"),
+        ("<html>" + "<div>" * 1000, "nest deeper"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",
 )

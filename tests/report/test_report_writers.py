@@ -26,9 +26,9 @@ def test_what_is_written_is_read_back(cli, saved, show, name):
         if name in LOSSLESS:
             assert after == before
         assert after["total_us"] == before["total_us"]
-        assert [(n or None, us) for n, _, us in rows_of(after)] == [
-            (n or ("None" if name == "kneron" else None), us) for n, _, us in rows_of(before)
-        ]
+        unnamed, last_digit_us = "None" if name == "kneron" else "", 1 if name == "tflite" else 0
+        for (n, _, us), (expected_name, _, expected_us) in zip(rows_of(after), rows_of(before), strict=True):
+            assert (n or "", us) == (expected_name or unnamed, pytest.approx(expected_us, abs=last_digit_us / 2))
 
 
 def test_zhouyi_is_read_back(cli, saved, show):

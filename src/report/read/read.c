@@ -44,7 +44,8 @@ static size_t colour_code_length(const char *text, char before) {
     if (*at++ != '[')
         return 0;
     const size_t digits = strspn(at, "0123456789;");
-    const bool code = escaped ? isalpha((unsigned char)at[digits]) : digits > 0 && at[digits] == 'm' && before != 'b';
+    const bool code = escaped ? isalpha((unsigned char)at[digits])
+                              : digits > 0 && at[digits] == 'm' && before != 'b' && before != '\\';
     return code ? (size_t)(at - text) + digits + 1 : 0;
 }
 
@@ -74,9 +75,16 @@ static void undo_pasting(char *text) {
     *end = 0;
 }
 
+/* JSON is no page, whatever its names hold. */
 static bool is_html(const char *text) {
-    text += strspn(text, " \t\n");
-    return (*text == '<' && strstr(text, "</")) || (strstr(text, "</td>") && strstr(text, "</table>"));
+    static const char *const elements[][2] = {{"<html", "</html>"}, {"<table", "</table>"}, {"<pre", "</pre>"}};
+    text += strspn(text, "[ \t\n");
+    for (int i = 0; i < LM_COUNT(elements) && *text != '{'; i++) {
+        const char *start = strstr(text, elements[i][0]);
+        if (start && (start == text || strstr(start, elements[i][1])))
+            return true;
+    }
+    return false;
 }
 
 static lamina_status to_text(lm_arena *arena, lm_bytes content, char **text) {

@@ -160,6 +160,18 @@ static lamina_status find_separator(const char *line, const char *header, const 
     return LAMINA_OK;
 }
 
+/* Text before a table has run into its first cell too. The known title is in that cell or the next. */
+static const char *run_on_start(const char *line, const char *header, char separator) {
+    const char *start = header;
+    while (start > line && start[-1] == ' ')
+        start--;
+    if (start == line || start[-1] != separator)
+        return header;
+    for (start--; start > line && start[-1] != ' ';)
+        start--;
+    return start;
+}
+
 lamina_status lm_table_read(lm_arena *arena, const char *text, const char *header, const lm_table_layout *layout,
                             lm_table *table) {
     const char *line = header;
@@ -174,8 +186,7 @@ lamina_status lm_table_read(lm_arena *arena, const char *text, const char *heade
     if (self.row_count && runs_on(self.rows)) {
         LM_REQUIRE(layout->known_titles, "the table has lost its line breaks");
         self = start;
-        LM_TRY(tokenise(&self, separator == '|' && header - line >= 2 && header[-2] == '|' ? header - 2 : header,
-                        separator, false));
+        LM_TRY(tokenise(&self, run_on_start(line, header, separator), separator, false));
         LM_TRY(restore_rows(&self, layout->known_titles));
     }
     LM_REQUIRE(self.row_count && self.rows[0].cells.count <= MOST_TITLES, "the table's header cannot be made out");

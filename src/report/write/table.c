@@ -223,9 +223,9 @@ static void print_layers(lm_document *document, const lm_report *report, const c
     const lm_column columns[COLUMNS] = {
         [INDEX] = {"#", .number = true},
         [NAME] = {"Layer", .least_width = 24},
-        [ORIGIN] = {"Source nodes"},
+        [ORIGIN] = {.title = "Source nodes"},
         [OP] = {"Op", .least_width = 14},
-        [UNIT] = {"Unit"},
+        [UNIT] = {.title = "Unit"},
         [KERNEL] = {"Kernel", .least_width = 16},
         [PRECISION] = {"Type", .optional = 1},
         [SHAPE] = {"Output", .optional = 3},
@@ -238,9 +238,9 @@ static void print_layers(lm_document *document, const lm_report *report, const c
         [SHARE] = {"Share", .number = true},
         [RATE] = {"GMAC/s", .number = true, .optional = 2},
         [TUNING] = {"Tuning", .number = true},
-        [REASON] = {"Reason"},
+        [REASON] = {.title = "Reason"},
     };
-    layer_table table = {.grid = {document->arena, columns, COLUMNS},
+    layer_table table = {.grid = {.arena = document->arena, .columns = columns, .column_count = COLUMNS},
                          .whole_us = lm_report_whole_us(report),
                          .wide = !document->style.width,
                          .show_unit = !shared_by_all(report, unit_of),
