@@ -1,0 +1,72 @@
+"""Random graphs: the fast path against the plain reference, and that against ONNX Runtime.
+
+LAMINA_RANDOM_GRAPHS sets how many are tried, and LAMINA_RANDOM_SEED the first seed. Odd seeds are int8.
+"""
+
+import os
+import random
+from functools import cache
+
+import numpy as np
+import pytest
+from graph_maker import RandomGraph
+
+from support import assert_close, run_lamina, run_ort
+
+FIRST = int(os.environ.get("LAMINA_RANDOM_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("LAMINA_RANDOM_GRAPHS", "600")))
+ROUND = 100
+
+
+@cache
+def isa_caps():
+    """The engine lists them when it is given one that it does not know."""
+    with pytest.raises(ValueError, match="choose from reference, ") as refusal:
+        run_lamina(RandomGraph(0).model(), {}, isa="?")
+    return str(refusal.value).partition("reference, ")[2].split(", ")
+
+
+def settings(seed):
+    """The default, and two that differ from it."""
+    pick = random.Random(seed).choice
+    choices = {"isa": isa_caps(), "fuse": ("all", "all", "ops", "none"), "threads": (1, 2, 3)}
+    choices["precision"] = ("default", "strict")
+    return [{}, *({option: pick(values) for option, values in choices.items()} for _ in range(2))]
+
+
+def check_layers_against_ort(graph, outputs):
+    """Each layer, given ONNX Runtime's inputs, is within a step of it. If none differs, nor may the whole graph."""
+    names = graph.outputs | graph.stored
+    expected = dict(zip(names, run_ort(graph.exposed_model(), graph.feed), strict=True))
+    given = {f"given_{name}": expected[name] for name in graph.stored}
+    layers = run_lamina(graph.layered_model(), graph.feed | given, isa="reference")
+    steps = {name: np.abs(y.astype(int) - expected[name]).max() for name, y in zip(graph.stored, layers, strict=True)}
+    assert max(steps.values()) <= 1, f"steps from ONNX Runtime: {steps}"
+    if not any(steps.values()):
+        assert_close(outputs, [expected[name] for name in graph.outputs], 0)
+
+
+def check(seed):
+    graph = RandomGraph(seed)
+    model = graph.model().SerializeToString()
+    reference = run_lamina(model, graph.feed, isa="reference")
+    if graph.quantised:
+        check_layers_against_ort(graph, reference)
+    else:
+        assert_close(reference, run_ort(model, graph.feed))
+    for options in settings(seed):
+        try:
+            assert_close(run_lamina(model, graph.feed, **options), reference, 0 if graph.quantised else None)
+        except (AssertionError, RuntimeError) as error:
+            raise AssertionError(f"with {options}: {error}") from error
+
+
+@pytest.mark.parametrize("first", SEEDS[::ROUND])
+def test_random_graphs(first):
+    faults = []
+    for seed in range(first, min(first + ROUND, SEEDS.stop)):
+        try:
+            check(seed)
+        except (AssertionError, RuntimeError) as error:
+            faults.append(f"seed {seed}: {error}")
+    assert not faults, "\n".join(faults)
