@@ -1,0 +1,320 @@
+/* Each micro-kernel against its scalar definition. */
+#include "graph/functions.h"
+#include "unit/cpu/checker.h"
+
+#define KERNEL_TEST(name, rounds) \
+    static void name##_round(void); \
+    TEST(name) { \
+        on_each_table(rounds, name##_round); \
+    } \
+    static void name##_round(void)
+
+static void on_each_table(int rounds, void (*round)(void)) {
+    const lm_kernels *tables[MAX_TABLES];
+    for (int i = 0, count = runnable_tables(tables); i < count; i++) {
+        checked = tables[i];
+        run_rounds(rounds, round);
+    }
+}
+
+/* Successive pairs of rounds take every length up to `most`. */
+static int each_length(int most) {
+    return 1 + checker_round / 2 % most;
+}
+
+static float draw_special(float low, float high) {
+    static const float special[] = {0, -0.0f, 0.5f, -1.5f, 2.5f, 1e30f, -1e30f, INFINITY, -INFINITY, NAN};
+    return one_in(8) ? special[draw(0, LM_COUNT(special) - 1)] : draw_float(low, high);
+}
+
+static float *guarded_floats(int64_t count, float (*source)(float, float), float low, float high) {
+    float *values = guarded(4 * count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = source(low, high);
+    return values;
+}
+
+static float bounded(double value, float low, float high) {
+    return (float)(value < low ? low : value > high ? high : value);
+}
+
+/* Rows with a gap between them, and none after the last. */
+typedef struct matrix {
+    lm_rows at;
+    int64_t rows, columns, size;
+} matrix;
+
+static matrix new_matrix(int64_t rows, int64_t columns, int64_t size) {
+    const int64_t stride = (columns + ONE_OF(0, 0, 1, 19)) * size;
+    return (matrix){{guarded((rows - 1) * stride + columns * size), stride}, rows, columns, size};
+}
+
+static void *element(const matrix *values, int64_t row, int64_t column) {
+    return values->at.data + row * values->at.stride + column * values->size;
+}
+
+#define EACH_ELEMENT(values) \
+    for (int r = 0; r < (values).rows; r++) \
+        for (int c = 0; c < (values).columns; c++)
+
+static void check_gaps(const matrix *values) {
+    for (int r = 0; r < values->rows - 1; r++)
+        for (const uint8_t *at = element(values, r, values->columns); at != element(values, r + 1, 0); at++)
+            require(*at == UNTOUCHED, "it wrote past the end of row %d", r);
+}
+
+static lm_encoding draw_encoding(lm_storage storage) {
+    if (storage == LM_STORE_REAL)
+        return (lm_encoding){.scale = 1};
+    return (lm_encoding){storage, storage == LM_STORE_BYTE && one_in(2) ? 0x80 : 0, draw_extreme(0, 255),
+                         one_in(2) ? 1 : draw_float(0.01f, 0.1f)};
+}
+
+/* A real value, or a quantised one seen as unsigned. */
+static double stored_value(const lm_encoding *encoding, const void *at) {
+    switch (encoding->storage) {
+    case LM_STORE_REAL: return *(const float *)at;
+    case LM_STORE_BYTE: return *(const uint8_t *)at ^ encoding->flip;
+    case LM_STORE_CENTRED_SHORT: return *(const int16_t *)at + encoding->zero;
+    default: return *(const float *)at + (double)encoding->zero;
+    }
+}
+
+static void check_element(const matrix *values, const lm_encoding *encoding, int r, int c, double expected,
+                          double tolerance) {
+    const double found = stored_value(encoding, element(values, r, c));
+    require(is_near(found, expected, tolerance), "row %d, column %d is %.9g, not %.9g", r, c, found, expected);
+}
+
+/* ---- Matrix products ---- */
+
+static void fill_operands(lm_storage storage, void *data, int64_t bytes) {
+    for (int64_t i = 0; i < bytes / lm_storage_bytes(storage); i++)
+        if (storage == LM_STORE_REAL)
+            ((float *)data)[i] = draw_float(-1, 1);
+        else if (storage == LM_STORE_BYTE)
+            ((uint8_t *)data)[i] = (uint8_t)(one_in(2) ? draw(0, 255) : ONE_OF(0, 127, 128, 255));
+        else
+            ((int16_t *)data)[i] = (int16_t)draw_extreme(-INT16_MAX, INT16_MAX);
+}
+
+static double word_product(const lm_gemm_kernel *kernel, const void *a, const void *b) {
+    double sum = kernel->operand == LM_STORE_REAL ? (double)*(const float *)a * *(const float *)b : 0;
+    for (int i = 0; i < 2 && kernel->operand == LM_STORE_CENTRED_SHORT; i++)
+        sum += ((const int16_t *)a)[i] * ((const int16_t *)b)[i];
+    for (int i = 0; i < 4 && kernel->operand == LM_STORE_BYTE; i++)
+        sum += ((const uint8_t *)a)[i] * ((const int8_t *)b)[i];
+    return sum;
+}
+
+static double row_by_column(const lm_gemm_kernel *kernel, const lm_gemm *gemm, const char *row, int column) {
+    int first = 0, width;
+    while (first + (width = lm_panel_columns(kernel, checked->lanes, gemm->columns - first)) <= column)
+        first += width;
+    const char *panel = gemm->weights + 4 * first * gemm->taps * gemm->words;
+    double sum = 0;
+    for (int k = 0; k < gemm->taps * gemm->words; k++)
+        sum += word_product(kernel, row + gemm->tap[k / gemm->words] + 4 * (k % gemm->words),
+                            panel + 4 * (k * width + column - first));
+    return sum;
+}
+
+static void check_gemm(const lm_gemm_kernel *kernel) {
+    if (!kernel->run)
+        return;
+    const bool is_float = kernel->operand == LM_STORE_REAL;
+    const int rows = draw(1, 3 * kernel->tile_rows), columns = each_length(5 * checked->lanes + 3);
+    const int padded = (int)lm_round_up(columns, checked->lanes), words = draw(1, 13);
+    const matrix out = new_matrix(rows, columns, 4);
+    int64_t tap[3] = {0, 4 * draw(0, 40), 4 * draw(40, 80)};
+    lm_gemm gemm = {.tap = tap, .taps = draw(1, 3), .words = words, .columns = columns, .out = out.at};
+    gemm.low = one_in(2) ? -INFINITY : -1;
+    gemm.high = one_in(2) ? INFINITY : 0.5f;
+    /* Rows are the pixels of an image whose lines have a gap between them. */
+    const int step = 4 * draw(1, 20), width = draw(1, 40), line = width * step + 4 * draw(0, 60);
+    const int64_t input_bytes = (rows - 1) / width * line + (rows - 1) % width * step + tap[gemm.taps - 1] + 4 * words;
+    const int64_t weight_bytes = 4 * padded * gemm.taps * words;
+    char *input = guarded(input_bytes), *weights = guarded(weight_bytes), *initial = guarded(4 * padded);
+    fill_operands(kernel->operand, input, input_bytes);
+    fill_operands(kernel->operand, weights, weight_bytes);
+    fill_operands(kernel->operand, initial, 4 * padded);
+    const char **row = guarded(rows * (int64_t)sizeof *row);
+    for (int r = 0; r < rows; r++)
+        row[r] = input + r / width * line + r % width * step;
+    gemm.weights = weights;
+    gemm.initial = one_in(4) ? NULL : initial;
+    kernel->run(&gemm, row, rows);
+    EACH_ELEMENT (out) {
+        const double sum = row_by_column(kernel, &gemm, row[r], c);
+        if (is_float) {
+            const float expected = bounded(sum + (gemm.initial ? ((float *)initial)[c] : 0), gemm.low, gemm.high);
+            check_element(&out, &(lm_encoding){0}, r, c, expected, 1e-5);
+        } else {
+            const uint32_t expected = (uint32_t)(int64_t)sum + (gemm.initial ? ((uint32_t *)initial)[c] : 0);
+            require(*(uint32_t *)element(&out, r, c) == expected, "row %d, column %d is not %u", r, c, expected);
+        }
+    }
+    check_gaps(&out);
+}
+
+KERNEL_TEST(products, 170) {
+    check_gemm(&checked->gemm_float);
+    check_gemm(&checked->gemm_short);
+    check_gemm(&checked->gemm_byte);
+}
+
+/* Scales that are powers of two make ties. */
+static lm_finish draw_finish(int64_t columns) {
+    const int64_t padded = lm_round_up(columns, checked->lanes) + checked->lanes;
+    float *scale = guarded_floats(padded, draw_float, 1e-4f, 1e-2f);
+    for (int64_t c = 0; c < columns; c += 3)
+        scale[c] = ldexpf(1, draw(-9, 2));
+    lm_finish finish = {.scale = scale, .bias = guarded_floats(padded, draw_float, -1, 1), .high = 255};
+    finish.to = draw_encoding((lm_storage)draw(LM_STORE_REAL, LM_STORE_CENTRED_FLOAT));
+    if (one_in(2)) {
+        finish.low = (float)draw(0, 100);
+        finish.high = (float)draw(100, 255);
+    } else if (finish.to.storage == LM_STORE_REAL) {
+        finish.low = -(finish.high = INFINITY);
+    }
+    return finish;
+}
+
+static double finished(const lm_finish *finish, int column, int64_t sum) {
+    if (finish->to.storage == LM_STORE_REAL)
+        return bounded((float)sum * finish->scale[column] + finish->bias[column], finish->low, finish->high);
+    return lm_requantize((float)sum, finish->scale[column], finish->to.zero, (int)finish->low, (int)finish->high);
+}
+
+KERNEL_TEST(finishing, 800) {
+    const matrix sums = new_matrix(draw(1, 5), each_length(133), 4);
+    const lm_finish finish = draw_finish(sums.columns);
+    const matrix out = new_matrix(sums.rows, sums.columns, lm_storage_bytes(finish.to.storage));
+    EACH_ELEMENT (sums)
+        *(int32_t *)element(&sums, r, c) = one_in(8) ? draw_extreme(INT32_MIN, INT32_MAX) : draw(-9999, 9999);
+    checked->finish(&finish, out.at, sums.at, out.rows, out.columns);
+    EACH_ELEMENT (out)
+        check_element(&out, &finish.to, r, c, finished(&finish, c, *(int32_t *)element(&sums, r, c)), 0);
+    check_gaps(&out);
+}
+
+/* ---- Element-wise ---- */
+
+static double converted(const lm_encoding *to, const lm_encoding *from, double value) {
+    if (from->storage == LM_STORE_REAL)
+        return to->storage == LM_STORE_REAL ? value : lm_quantize((float)value, to->scale, to->zero, 0, 255);
+    return to->storage == LM_STORE_REAL ? lm_dequantize((int64_t)value, from->scale, from->zero) : value;
+}
+
+KERNEL_TEST(conversions, 1600) {
+    const lm_encoding from = draw_encoding(one_in(2) ? LM_STORE_REAL : LM_STORE_BYTE);
+    lm_encoding to = draw_encoding((lm_storage)draw(LM_STORE_REAL, LM_STORE_CENTRED_FLOAT));
+    if (from.storage != LM_STORE_REAL && to.storage != LM_STORE_REAL)
+        to = (lm_encoding){to.storage, to.flip, from.zero, from.scale};
+    const matrix in = new_matrix(draw(1, 4), each_length(133), lm_storage_bytes(from.storage));
+    const matrix out = new_matrix(in.rows, in.columns, lm_storage_bytes(to.storage));
+    EACH_ELEMENT (in)
+        if (from.storage == LM_STORE_REAL)
+            *(float *)element(&in, r, c) = one_in(2) ? draw_special(-9, 9) : (float)draw(-600, 600) / 2 * to.scale;
+        else
+            *(uint8_t *)element(&in, r, c) = (uint8_t)draw_extreme(0, 255);
+    checked->convert(&to, out.at, &from, in.at, in.rows, in.columns);
+    EACH_ELEMENT (out)
+        check_element(&out, &to, r, c, converted(&to, &from, stored_value(&from, element(&in, r, c))), 0);
+    check_gaps(&out);
+}
+
+KERNEL_TEST(ranges, 200) {
+    const matrix in = new_matrix(draw(1, 3), each_length(100), 4);
+    float found[2] = {0, 0}, low = 0, high = 0;
+    EACH_ELEMENT (in) {
+        const float value = *(float *)element(&in, r, c) = one_in(5) ? NAN : draw_float(-9, 9);
+        low = fminf(low, value);
+        high = fmaxf(high, value);
+    }
+    checked->widen_range(found, in.at, in.rows, in.columns);
+    require(found[0] == low && found[1] == high, "found %g to %g, not %g to %g", found[0], found[1], low, high);
+}
+
+KERNEL_TEST(lookups, 600) {
+    const int count = each_length(300);
+    uint8_t *table = guarded(256), *from = guarded(count), *to = one_in(3) ? from : guarded(count), index[300];
+    for (int i = 0; i < 256; i++)
+        table[i] = (uint8_t)draw(0, 255);
+    for (int i = 0; i < count; i++)
+        from[i] = index[i] = (uint8_t)draw(0, 255);
+    checked->lookup(table, to, from, count);
+    for (int i = 0; i < count; i++)
+        require(to[i] == table[index[i]], "byte %d of %d is wrong", i, count);
+}
+
+static double unary_of(lm_unary op, float alpha, float beta, double x) {
+    switch (op) {
+    case LM_UNARY_ABS: return fabs(x);
+    case LM_UNARY_CLAMP: return bounded(x, alpha, beta);
+    case LM_UNARY_ERF: return erf(x);
+    case LM_UNARY_EXP: return exp(x);
+    case LM_UNARY_GELU: return x * 0.5 * erfc(-x * M_SQRT1_2);
+    case LM_UNARY_GELU_TANH: return x * 0.5 * (1 + tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x)));
+    case LM_UNARY_HARD_SIGMOID: return bounded(x * alpha + beta, 0, 1);
+    case LM_UNARY_HARD_SWISH: return x * bounded(x / 6 + 0.5, 0, 1);
+    case LM_UNARY_LEAKY_RELU: return x < 0 ? x * alpha : x;
+    case LM_UNARY_NEG: return -x;
+    case LM_UNARY_RECIPROCAL: return 1 / x;
+    case LM_UNARY_RSQRT: return 1 / sqrt(x);
+    case LM_UNARY_SIGMOID: return lm_sigmoid(x);
+    case LM_UNARY_SQRT: return sqrt(x);
+    case LM_UNARY_SQUARE: return x * x;
+    case LM_UNARY_SWISH: return x * lm_sigmoid(alpha * x);
+    default: return tanh(x);
+    }
+}
+
+KERNEL_TEST(unary_functions, 140) {
+    const int count = each_length(70);
+    const float reach = one_in(2) ? 1 : 12, alpha = draw_float(0.1f, 0.5f), beta = draw_float(0.5f, 1);
+    float *from = guarded_floats(count, draw_special, -reach, reach), *to = guarded(4 * count);
+    for (lm_unary op = 0; op <= LM_UNARY_TANH; op++) {
+        checked->unary(op, alpha, beta, to, from, count);
+        for (int i = 0; i < count; i++) {
+            const float expected = (float)unary_of(op, alpha, beta, from[i]);
+            require(is_near(to[i], expected, 2e-6 * fabsf(expected) + 3e-7), "function %d of %.9g is %.9g, not %.9g",
+                    op, from[i], to[i], expected);
+        }
+    }
+}
+
+static float binary_of(lm_binary op, float a, float b) {
+    switch (op) {
+    case LM_BINARY_ADD: return a + b;
+    case LM_BINARY_DIV: return a / b;
+    case LM_BINARY_MAX: return isunordered(a, b) ? NAN : fmaxf(a, b);
+    case LM_BINARY_MIN: return isunordered(a, b) ? NAN : fminf(a, b);
+    case LM_BINARY_MUL: return a * b;
+    case LM_BINARY_PRELU: return a < 0 ? a * b : a;
+    case LM_BINARY_SQUARED_DIFFERENCE: return (a - b) * (a - b);
+    default: return a - b;
+    }
+}
+
+KERNEL_TEST(binary_functions, 140) {
+    const int count = each_length(70), scalar = draw(0, 3);
+    const lm_floats a = {guarded_floats(scalar == 1 ? 1 : count, draw_special, -9, 9), scalar == 1};
+    const lm_floats b = {guarded_floats(scalar == 2 ? 1 : count, draw_special, -9, 9), scalar == 2};
+    float *to = guarded(4 * count);
+    for (lm_binary op = 0; op <= LM_BINARY_SUB; op++) {
+        checked->binary(op, to, a, b, count);
+        for (int i = 0; i < count; i++) {
+            const float x = a.data[a.is_scalar ? 0 : i], y = b.data[b.is_scalar ? 0 : i];
+            require(is_near(to[i], binary_of(op, x, y), 0), "function %d of %.9g and %.9g is %.9g", op, x, y, to[i]);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CHECKER_TEST(products), CHECKER_TEST(finishing),       CHECKER_TEST(conversions),      CHECKER_TEST(ranges),
+        CHECKER_TEST(lookups),  CHECKER_TEST(unary_functions), CHECKER_TEST(binary_functions),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
