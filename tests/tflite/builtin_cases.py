@@ -138,6 +138,7 @@ def windows():
     for left, right in product((False, True), repeat=2):
         inputs = [x(2, 3, *(4, 5)[:: 1 - 2 * left]), x(3, *(5, 6)[:: 1 - 2 * right])]
         yield Case("BATCH_MATMUL", inputs, table("BatchMatMulOptions", adjX=left, adjY=right), SIGNED)
+    yield Case("BATCH_MATMUL", [x(2, 4, 5), x(6, 5, role="constant")], table("BatchMatMulOptions", adjY=True), SIGNED)
     modes = ({}, {"alignCorners": True}, {"halfPixelCenters": True})
     for mode, size in product(modes, ([8, 10], [9, 3], [1, 13], [6, 4])):
         yield Case("RESIZE_BILINEAR", [x(2, 4, 5, 3), size], table("ResizeBilinearOptions", **mode), BYTES, moves=True)

@@ -111,11 +111,16 @@ lamina_status lm_map_fully_connected(const lm_tflite_mapping *m) {
 lamina_status lm_map_batch_matmul(const lm_tflite_mapping *m) {
     static const char *const equations[2][2] = {{NULL, "...ik,...jk->...ij"},
                                                 {"...ki,...kj->...ij", "...ki,...jk->...ij"}};
-    const char *equation = equations[lm_flat_byte(m->options, 0) != 0][lm_flat_byte(m->options, 1) != 0];
-    if (!equation)
+    const bool flip_left = lm_flat_byte(m->options, 0), flip_right = lm_flat_byte(m->options, 1);
+    if (!flip_left && !flip_right)
         return mark_hybrid(m);
+    if (!flip_left && m->node->input[1]->shape.rank == 2) {
+        m->node->op = LM_OP_FULLY_CONNECTED;
+        LM_TRY(lm_tflite_set_int(m, "keepdims", 1));
+        return mark_hybrid(m);
+    }
     m->node->op = LM_OP_EINSUM;
-    return lm_attr_set_string(m->node, m->arena, "equation", equation);
+    return lm_attr_set_string(m->node, m->arena, "equation", equations[flip_left][flip_right]);
 }
 
 /* Input 1 holds the new height and width. */
