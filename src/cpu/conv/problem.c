@@ -40,7 +40,7 @@ static bool describe_conv(const lm_node *node, lm_conv_problem *problem, int *sc
 static bool describe_product(const lm_node *node, lm_conv_problem *problem, int *scale_axis) {
     const lm_tensor *weights = node->input[1], *bias = lm_input(node, 2);
     if (weights->shape.rank != 2 || lm_attr_int(node, "transA", 0) || lm_attr_float(node, "alpha", 1) != 1 ||
-        lm_attr_float(node, "beta", 1) != 1 || (bias && bias->shape.rank == 2 && bias->shape.dim[0] > 1))
+        lm_attr_float(node, "beta", 1) != 1 || (bias && lm_shape_product(&bias->shape, 0, bias->shape.rank - 1) > 1))
         return false;
     const bool by_output = node->op == LM_OP_FULLY_CONNECTED || lm_attr_int(node, "transB", 0);
     *scale_axis = !by_output;

@@ -218,6 +218,7 @@ static lamina_status modernise(lm_graph *graph, lm_node *node, onnx_node_record 
                                                                               : LAMINA_OK;
     case LM_OP_SPLIT: record->form_ends = graph->opset < 13 ? 13 : 18; return LAMINA_OK;
     case LM_OP_SCATTER_ELEMENTS: before(graph, record, 11); return LAMINA_OK;
+    case LM_OP_HARDMAX:
     case LM_OP_SOFTMAX:
     case LM_OP_LOG_SOFTMAX: return before(graph, record, 13) ? read_old_softmax(arena, node) : LAMINA_OK;
     case LM_OP_ROI_ALIGN:

@@ -9,13 +9,13 @@ static lamina_status checked_index(const lm_tensor *indices, int64_t at, int64_t
     return LAMINA_OK;
 }
 
-typedef enum transfer { REPLACE, ADD, MULTIPLY, KEEP_LARGER, KEEP_SMALLER, GATHER } transfer;
+typedef enum transfer { REPLACE, ADD, MULTIPLY, KEEP_LARGER, KEEP_SMALLER, AVERAGE, GATHER } transfer;
 
 static lamina_status transfer_of(const lm_node *node, transfer *kind) {
     int choice = GATHER;
     if (node->op == LM_OP_SCATTER_ELEMENTS || node->op == LM_OP_SCATTER_ND)
-        LM_TRY(
-            lm_choice_of(node, "reduction", (const char *const[]){"none", "add", "mul", "max", "min", NULL}, &choice));
+        LM_TRY(lm_choice_of(node, "reduction", (const char *const[]){"none", "add", "mul", "max", "min", "mean", NULL},
+                            &choice));
     *kind = (transfer)choice;
     return LAMINA_OK;
 }
@@ -27,10 +27,10 @@ static void combine(transfer kind, lm_tensor *y, int64_t at, const lm_tensor *up
         if (!isnan(old) && (isnan(update) || (kind == KEEP_LARGER ? order > 0 : order < 0)))
             lm_copy_elements(y, at, updates, from, 1);
     } else if (lm_type_is_float(y->type)) {
-        lm_store_number(y, at, kind == ADD ? old + update : old * update);
+        lm_store_number(y, at, kind == MULTIPLY ? old * update : old + update);
     } else {
         const uint64_t a = (uint64_t)lm_tensor_int(y, at), b = (uint64_t)lm_tensor_int(updates, from);
-        lm_store_int(y, at, (int64_t)(kind == ADD ? a + b : a * b));
+        lm_store_int(y, at, (int64_t)(kind == MULTIPLY ? a * b : a + b));
     }
 }
 
@@ -171,10 +171,48 @@ static lamina_status batch_gather(const lm_node *node, const lm_evaluator *evalu
     return LAMINA_OK;
 }
 
+static lamina_status move_any(const lm_node *node, const lm_evaluator *evaluator) {
+    return (node->op == LM_OP_SCATTER_ND ? move_by_tuples : move_elements)(node, evaluator);
+}
+
+/* Sums, in float64, what lands on each element: the values, or with `counting` a 1 for each. */
+static lamina_status scatter_sums(const lm_node *node, bool counting, const lm_evaluator *evaluator, lm_tensor *sums) {
+    lm_tensor wide[3];
+    for (int i = 0; i < 3; i++) {
+        const lm_tensor *given = node->input[i == 1 ? 2 : 0];
+        wide[i] = (lm_tensor){.type = LAMINA_FLOAT64, .shape = given->shape};
+        LM_TRY(lm_tensor_alloc(&wide[i], evaluator->scratch));
+        for (int64_t n = 0, count = lm_tensor_count(given); n < count; n++)
+            lm_store_number(&wide[i], n, counting ? 1 : lm_number(given, n));
+    }
+    *sums = wide[2];
+    lm_node adder = *node;
+    adder.input = (lm_tensor *[]){&wide[0], node->input[1], &wide[1]};
+    adder.output = &sums;
+    return move_any(&adder, evaluator);
+}
+
+static lamina_status scatter(const lm_node *node, const lm_evaluator *evaluator) {
+    transfer kind;
+    LM_TRY(transfer_of(node, &kind));
+    if (kind != AVERAGE)
+        return move_any(node, evaluator);
+    lm_tensor sums, counts, *y = node->output[0];
+    LM_TRY(scatter_sums(node, false, evaluator, &sums));
+    LM_TRY(scatter_sums(node, true, evaluator, &counts));
+    LM_TRY(start_moving(node, &kind));
+    for (int64_t i = 0, count = lm_tensor_count(y); i < count; i++) {
+        const double mean = lm_number(&sums, i) / lm_number(&counts, i);
+        if (lm_number(&counts, i) > 1)
+            lm_store_number(y, i, lm_type_is_float(y->type) ? mean : floor(mean));
+    }
+    return LAMINA_OK;
+}
+
 static lamina_status infer_unpool(lm_node *node) {
     const lm_tensor *x = node->input[0];
     lamina_shape *shape = &node->output[0]->shape;
-    LM_TRY(lm_require_rank(x, 3, 2 + LM_MAX_SPATIAL));
+    LM_TRY(lm_require_rank(x, 3, LAMINA_MAX_RANK));
     LM_TRY(lm_require_integer(node->input[1]));
     LM_TRY(lm_require_shape(node->input[1], x->shape));
     if (lm_input(node, 2))
@@ -213,8 +251,8 @@ static const lm_op_entry entries[] = {
     {LM_OP_BATCH_GATHER, .row = {"BatchGather", LM_OP_MOVES, 2, 2, 0, infer_batch_gather, batch_gather}},
     {LM_OP_GATHER_ELEMENTS, .row = {"GatherElements", LM_OP_MOVES, 2, 2, 0, infer_elements, move_elements}},
     {LM_OP_GATHER_ND, .row = {"GatherND", LM_OP_MOVES, 2, 2, 0, infer_tuples, move_by_tuples}},
-    {LM_OP_SCATTER_ELEMENTS, .row = {"ScatterElements", LM_OP_REAL, 3, 3, 0, infer_elements, move_elements}},
-    {LM_OP_SCATTER_ND, .row = {"ScatterND", LM_OP_REAL, 3, 3, 0, infer_tuples, move_by_tuples}},
+    {LM_OP_SCATTER_ELEMENTS, .row = {"ScatterElements", LM_OP_REAL, 3, 3, 0, infer_elements, scatter}},
+    {LM_OP_SCATTER_ND, .row = {"ScatterND", LM_OP_REAL, 3, 3, 0, infer_tuples, scatter}},
     {LM_OP_MAX_UNPOOL, .row = {"MaxUnpool", LM_OP_REAL, 2, 3, 1 << 2, infer_unpool, unpool, lm_no_cost}},
 };
 

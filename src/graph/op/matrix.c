@@ -39,17 +39,21 @@ static lamina_status decode_matmul(const lm_node *node, product *p) {
 
 static lamina_status decode_gemm(const lm_node *node, product *p) {
     const lamina_shape *a = &node->input[0]->shape, *b = &node->input[1]->shape;
-    p->left_transposed = lm_attr_int(node, "transA", 0) != 0;
+    p->left_transposed = a->rank > 1 && lm_attr_int(node, "transA", 0) != 0;
     p->right_transposed = lm_attr_int(node, "transB", 0) != 0;
-    if (a->rank != 2 || b->rank != 2 || a->dim[!p->left_transposed] != b->dim[p->right_transposed])
+    if (a->rank < 1 || b->rank != 2 || a->dim[a->rank - 1 - p->left_transposed] != b->dim[p->right_transposed])
         return mismatch(node);
     p->column_axis = !p->right_transposed;
-    p->rows = a->dim[p->left_transposed];
-    p->depth = a->dim[!p->left_transposed];
+    p->rows = a->rank > 1 ? a->dim[a->rank - 2 + p->left_transposed] : 1;
+    p->depth = b->dim[p->right_transposed];
     p->columns = b->dim[p->column_axis];
     p->alpha = lm_attr_float(node, "alpha", 1);
     p->beta = lm_attr_float(node, "beta", 1);
-    p->output = LM_SHAPE(p->rows, p->columns);
+    p->output = p->left_batch = *a;
+    p->left_batch.rank = (int)lm_max(a->rank - 2, 0);
+    p->batch = p->left_batch;
+    p->output.dim[p->batch.rank] = p->rows;
+    p->output.dim[a->rank - 1] = p->columns;
     return LAMINA_OK;
 }
 
@@ -96,7 +100,8 @@ static lamina_status infer_product(lm_node *node) {
 /* Whether the result is the sum plus a bias per column, as it is for all but some Gemms. */
 static bool is_plain(const lm_node *node, const product *p) {
     const lm_tensor *bias = lm_input(node, 2);
-    const bool bias_by_row = node->op == LM_OP_GEMM && bias && bias->shape.rank == 2 && bias->shape.dim[0] > 1;
+    const bool bias_by_row =
+        node->op == LM_OP_GEMM && bias && lm_shape_product(&bias->shape, 0, bias->shape.rank - 1) > 1;
     return p->alpha == 1 && (!bias || p->beta == 1) && !bias_by_row;
 }
 
@@ -122,8 +127,8 @@ static row_operands operands_of_row(const product *p, int64_t output_row) {
     int64_t matrix = output_row / p->rows;
     for (int axis = p->batch.rank - 1; axis >= 0; matrix /= p->batch.dim[axis--])
         index[axis] = matrix % p->batch.dim[axis];
-    const int64_t row = lm_offset(index, left_stride, p->batch.rank) * p->rows + output_row % p->rows;
-    return (row_operands){.left = p->left_transposed ? row : row * p->depth,
+    const int64_t first = lm_offset(index, left_stride, p->batch.rank) * p->rows * p->depth;
+    return (row_operands){.left = first + output_row % p->rows * (p->left_transposed ? 1 : p->depth),
                           .left_step = p->left_transposed ? p->rows : 1,
                           .right = lm_offset(index, right_stride, p->batch.rank) * p->depth * p->columns};
 }
@@ -131,9 +136,13 @@ static row_operands operands_of_row(const product *p, int64_t output_row) {
 static int64_t bias_index(const lm_node *node, int64_t row, int64_t column) {
     if (node->op != LM_OP_GEMM)
         return column;
+    const lamina_shape *shape = &node->output[0]->shape;
     int64_t stride[LAMINA_MAX_RANK];
-    lm_broadcast_strides(&node->input[2]->shape, 2, stride);
-    return row * stride[0] + column * stride[1];
+    lm_broadcast_strides(&node->input[2]->shape, shape->rank, stride);
+    int64_t index = column * stride[shape->rank - 1];
+    for (int axis = shape->rank - 2; axis >= 0; row /= shape->dim[axis--])
+        index += row % shape->dim[axis] * stride[axis];
+    return index;
 }
 
 static void store_scaled(const lm_node *node, const product *p, int64_t row, int64_t column, double sum) {

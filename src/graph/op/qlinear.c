@@ -77,14 +77,14 @@ static lamina_status unwrap_qlinear(const lm_node *node, lm_arena *arena, lm_nod
     return scale ? quant_from(scale, zero, -1, arena, inner->output[0]) : LAMINA_OK;
 }
 
-/* An integer output with no scale receives the sum itself. */
+/* With all scales 1, the stored result is the sum itself. */
 static lamina_status unwrap_integer(const lm_node *node, lm_arena *arena, lm_node *inner) {
     LM_TRY(start_inner(node, node->op == LM_OP_CONV_INTEGER ? LM_OP_CONV : LM_OP_MATMUL, 2, arena, inner));
     for (int i = 0; i < 2; i++) {
         LM_REQUIRE(lamina_type_size(node->input[i]->type) == 1, "'%s' is not of 8 bits", node->input[i]->name);
         LM_TRY(stand_in(inner, i, node->input[i], NULL, lm_input(node, 2 + i), arena));
     }
-    return LAMINA_OK;
+    return quant_from(NULL, NULL, -1, arena, inner->output[0]);
 }
 
 lamina_status lm_inner_node_of(const lm_node *node, lm_arena *arena, lm_node *inner) {
@@ -109,7 +109,7 @@ static lamina_status infer_inner(lm_node *node, lm_arena *arena) {
     LM_TRY(lm_inner_node_of(node, arena, &inner));
     LM_TRY(lm_node_infer(&inner));
     node->output[0]->shape = inner.output[0]->shape;
-    return node->op == LM_OP_QLINEAR ? lm_require_type(inner.output[0], node->output[0]->type) : LAMINA_OK;
+    return lm_require_type(inner.output[0], node->output[0]->type);
 }
 
 static lamina_status infer(lm_node *node) {

@@ -110,17 +110,22 @@ static double finite_peak(const lm_tensor *x, const span *over) {
     return isinf(peak) ? 0 : peak;
 }
 
-static double sum_of_exponentials(const lm_tensor *x, const span *over, double peak, double beta) {
-    double sum = 0;
-    for (int64_t i = 0; i < over->count; i++)
-        sum += lm_exp(beta * (number_at(x, over, i) - peak));
-    return sum;
+/* The peak's own term of 1 is kept out of the sum, where it would swallow the others. */
+static double log_sum_of_exponentials(const lm_tensor *x, const span *over, double peak, double beta) {
+    double peaks = 0, rest = 0;
+    for (int64_t i = 0; i < over->count; i++) {
+        if (number_at(x, over, i) == peak)
+            peaks++;
+        else
+            rest += lm_exp(beta * (number_at(x, over, i) - peak));
+    }
+    return peaks > 0 ? lm_log1p(peaks - 1 + rest) : lm_log(rest);
 }
 
 static double reduce_reals(lm_op op, const lm_tensor *x, const span *over) {
     if (op == LM_OP_REDUCE_LOG_SUM_EXP) {
         const double peak = finite_peak(x, over);
-        return peak + lm_log(sum_of_exponentials(x, over, peak, 1));
+        return peak + log_sum_of_exponentials(x, over, peak, 1);
     }
     double total = op == LM_OP_REDUCE_PROD;
     for (int64_t i = 0; i < over->count; i++) {
@@ -175,7 +180,7 @@ static void normalize_exponentials(const lm_node *node, const span *over, int64_
     (void)result;
     const lm_tensor *x = node->input[0];
     const double beta = lm_attr_float(node, "beta", 1), peak = finite_peak(x, over);
-    const double log_sum = lm_log(sum_of_exponentials(x, over, peak, beta));
+    const double log_sum = log_sum_of_exponentials(x, over, peak, beta);
     for (int64_t i = 0; i < over->count; i++) {
         const double log_share = beta * (number_at(x, over, i) - peak) - log_sum;
         lm_set_number(node->output[0], over->first + over->offset[i],
