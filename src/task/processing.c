@@ -44,7 +44,8 @@ static lamina_status find_photo(frame *self, lm_strings files, lm_arena *arena) 
     if (paths[0] && !lm_has_extension(paths[0], ".npy"))
         return lm_image_read(arena, paths[0], lm_least_photo_side(&self->recipe.preprocess, &self->input.shape),
                              &self->photo);
-    self->photo = (lm_image){FRAME_WIDTH, FRAME_HEIGHT, NULL, FRAME_WIDTH, FRAME_HEIGHT};
+    self->photo = (lm_image){
+        .width = FRAME_WIDTH, .height = FRAME_HEIGHT, .full_width = FRAME_WIDTH, .full_height = FRAME_HEIGHT};
     LM_NEW(arena, self->photo.pixels, FRAME_WIDTH * FRAME_HEIGHT * LM_RGB);
     return LAMINA_OK;
 }

@@ -48,7 +48,15 @@ static lamina_status make_upright(lm_arena *arena, int orientation, lm_image *im
     const bool flip_x = moves[orientation].flip_x, flip_y = moves[orientation].flip_y;
     const bool transpose = moves[orientation].transpose;
     if (transpose)
-        *image = (lm_image){stored.height, stored.width, NULL, stored.full_height, stored.full_width};
+        *image = (lm_image){.width = stored.height,
+                            .height = stored.width,
+                            .full_width = stored.full_height,
+                            .full_height = stored.full_width};
+    for (int axis = 0; axis < 2; axis++) {
+        const bool flipped = axis ? flip_y : flip_x;
+        image->before[axis ^ transpose] = flipped ? stored.after[axis] : 0;
+        image->after[axis ^ transpose] = flipped ? 0 : stored.after[axis];
+    }
     LM_TRY(lm_image_alloc(image, arena));
     const uint8_t *corner = lm_pixel(&stored, flip_x ? stored.width - 1 : 0, flip_y ? stored.height - 1 : 0);
     const int64_t along = flip_x ? -LM_RGB : LM_RGB, down = (int64_t)stored.width * (flip_y ? -LM_RGB : LM_RGB);

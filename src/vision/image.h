@@ -12,6 +12,9 @@ typedef struct lm_image {
     int width, height;
     uint8_t *pixels;             /* dense rows of RGB */
     int full_width, full_height; /* the photo's own size, where it was decoded smaller */
+    /* An image that was decoded smaller has a row and a column that the photo covers in part. These are the shares, x
+     * before y, of the first and of the last that it leaves uncovered. */
+    float before[2], after[2];
 } lm_image;
 
 static inline uint8_t *lm_pixel(const lm_image *image, int64_t x, int64_t y) {

@@ -96,8 +96,12 @@ static lamina_status decode(decoder *self, lm_arena *arena, FILE *file, int leas
            lm_min(jpeg->image_width, jpeg->image_height) / (2 * (int64_t)jpeg->scale_denom) >= least_side)
         jpeg->scale_denom *= 2;
     jpeg_start_decompress(jpeg);
-    *image = (lm_image){(int)jpeg->output_width, (int)jpeg->output_height, NULL, (int)jpeg->image_width,
-                        (int)jpeg->image_height};
+    *image = (lm_image){.width = (int)jpeg->output_width,
+                        .height = (int)jpeg->output_height,
+                        .full_width = (int)jpeg->image_width,
+                        .full_height = (int)jpeg->image_height};
+    image->after[0] = (float)image->width - (float)image->full_width / (float)jpeg->scale_denom;
+    image->after[1] = (float)image->height - (float)image->full_height / (float)jpeg->scale_denom;
     LM_TRY(lm_image_alloc(image, arena));
     return read_rows(jpeg, arena, image);
 }

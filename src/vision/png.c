@@ -37,7 +37,7 @@ static lamina_status read_pixels(png_structp png, png_infop info, lm_arena *aren
     png_set_gray_to_rgb(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
-    *image = (lm_image){width, height, NULL, width, height};
+    *image = (lm_image){.width = width, .height = height, .full_width = width, .full_height = height};
     LM_TRY(lm_image_alloc(image, arena));
     for (int pass = 0; pass < passes; pass++)
         for (int y = 0; y < height; y++)

@@ -164,11 +164,12 @@ static lamina_status find_decoder(const sources *known, lm_recipe *recipe) {
     if (recipe->decoder_why)
         return LAMINA_OK;
     const bool vector = graph->output_count == 1 && lm_is_score_vector(graph->outputs[0]);
+    const bool matrix = graph->output_count == 1 && graph->outputs[0]->shape.rank == 3;
     recipe->decoder_why = "no known head ends the graph; see --decode";
     if (vector && recipe->labels.count) {
         recipe->decoder.kind = LM_DECODE_CLASSES;
         recipe->decoder_why = "there are labels and one vector of scores";
-    } else if (usual && graph->output_count == 1 && vector == (strcmp(usual, "classes") == 0)) {
+    } else if (usual && (strcmp(usual, "classes") == 0 ? vector : matrix)) {
         recipe->decoder_why = "goes with the preset";
         return lm_decoder_parse(&recipe->decoder, usual);
     }

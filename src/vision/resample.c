@@ -23,13 +23,16 @@ static void set_weights(uint16_t *weight, int taps, double centre, double radius
     }
 }
 
-static lamina_status make_filter(lm_arena *arena, int size, lm_span span, bool antialias, lm_filter *filter) {
-    const double step = (double)size / (double)span.scaled, radius = antialias ? fmax(step, 1) : 1;
+static lamina_status make_filter(lm_arena *arena, const lm_image *image, int axis, lm_span span, bool antialias,
+                                 lm_filter *filter) {
+    const int size = axis ? image->height : image->width;
+    const double step = ((double)size - image->before[axis] - image->after[axis]) / (double)span.scaled;
+    const double radius = antialias ? fmax(step, 1) : 1;
     filter->taps = (int)fmin(ceil(2 * radius), size);
     LM_NEW(arena, filter->first, span.count);
     LM_NEW(arena, filter->weight, span.count * filter->taps);
     for (int64_t i = 0; i < span.count; i++) {
-        const double centre = ((double)(span.first + i) + 0.5) * step - 0.5;
+        const double centre = image->before[axis] + ((double)(span.first + i) + 0.5) * step - 0.5;
         filter->first[i] = (int32_t)lm_clamp((int64_t)floor(centre - radius) + 1, 0, size - filter->taps);
         set_weights(filter->weight + i * filter->taps, filter->taps, centre - filter->first[i], radius);
     }
@@ -45,8 +48,8 @@ lamina_status lm_resampler_init(lm_resampler *self, lm_arena *arena, const lm_im
     *self = (lm_resampler){.image = image, .x = x, .y = y};
     if (keeps_size(self))
         return LAMINA_OK;
-    LM_TRY(make_filter(arena, image->width, x, antialias, &self->across));
-    LM_TRY(make_filter(arena, image->height, y, antialias, &self->down));
+    LM_TRY(make_filter(arena, image, 0, x, antialias, &self->across));
+    LM_TRY(make_filter(arena, image, 1, y, antialias, &self->down));
     LM_NEW(arena, self->blend, (int64_t)image->width * LM_RGB);
     return LAMINA_OK;
 }

@@ -39,12 +39,17 @@ static int64_t usual_anchors(lm_decoding kind, const int size[2]) {
     return kind == LM_DECODE_YOLOV5 ? V5_ANCHORS_PER_CELL * cells : cells;
 }
 
+/* Whether the axis on which the head's own exporter puts attributes must hold the anchors instead. */
+static bool is_transposed(int64_t anchors, int64_t attributes, int64_t usual) {
+    return anchors != usual && (attributes == usual || attributes > 2 * anchors);
+}
+
 static lamina_status describe(const lm_decoder *decoder, const lm_tensor *matrix, const int size[2], head *self) {
     LM_REQUIRE(matrix->shape.rank == 2, "it is not a matrix of anchors");
     const int64_t rows = matrix->shape.dim[0], columns = matrix->shape.dim[1],
                   usual = usual_anchors(decoder->kind, size);
     const bool anchors_last =
-        rows == columns ? decoder->kind == LM_DECODE_YOLOV8 : columns == usual || (rows != usual && columns > rows);
+        decoder->kind == LM_DECODE_YOLOV8 ? !is_transposed(columns, rows, usual) : is_transposed(rows, columns, usual);
     *self = (head){.matrix = matrix,
                    .anchors = anchors_last ? columns : rows,
                    .anchor_step = anchors_last ? 1 : columns,
