@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from support.pictures import imagenet
 
 from .networks import FOLDER as NETWORKS_FOLDER
-from .networks import SEED, samples, write_qdq
+from .networks import SEED, locked, samples, write_qdq
 
 FOLDER = NETWORKS_FOLDER / "families"
 
@@ -88,13 +88,13 @@ def _export(name: str, family: Family, path: Path) -> None:
 
 def make_file(file_name: str, folder: Path = FOLDER) -> Path:
     """The path of one of `file_names()`, which is written if `folder` lacks it."""
-    path, (name, _, form) = folder / file_name, Path(file_name).stem.rpartition("_")
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        if form == "float":
-            _export(name, FAMILIES[name], path)
-        else:
-            write_qdq(make_file(f"{name}_float.onnx", folder), path, samples(FAMILIES[name].side, imagenet))
+    path, name = folder / file_name, file_name.rpartition("_")[0]
+    plain = folder / f"{name}_float.onnx"
+    with locked(folder):
+        if not plain.exists():
+            _export(name, FAMILIES[name], plain)
+        if not path.exists():
+            write_qdq(plain, path, samples(FAMILIES[name].side, imagenet))
     return path
 
 

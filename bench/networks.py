@@ -1,8 +1,10 @@
 """Makes the benchmark's four ONNX networks, with seeded random weights: python -m bench.networks [FOLDER]"""
 
+import fcntl
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -143,17 +145,26 @@ def write_qdq(source: Path, target: Path, calibration: list[np.ndarray]) -> None
     logging.disable(logging.NOTSET)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other processes out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def make_networks(folder: Path = FOLDER) -> list[Path]:
     """Writes NAME_float.onnx and NAME_qdq.onnx for each network that `folder` lacks, and returns all eight paths."""
-    folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for define, (side, preprocess) in NETWORKS.items():
         plain, quantised = (folder / f"{define.__name__}_{form}.onnx" for form in ("float", "qdq"))
-        if not (plain.exists() and quantised.exists()):
-            calibration = samples(side, preprocess)
-            net = Builder(calibration[0], SEED)
-            onnx.save(net.finish(define.__name__, **define(net)), plain)
-            write_qdq(plain, quantised, calibration)
+        with locked(folder):
+            if not (plain.exists() and quantised.exists()):
+                calibration = samples(side, preprocess)
+                net = Builder(calibration[0], SEED)
+                onnx.save(net.finish(define.__name__, **define(net)), plain)
+                write_qdq(plain, quantised, calibration)
         paths += [plain, quantised]
     return paths
 
