@@ -19,3 +19,7 @@ target_link_libraries(edit_tflite PRIVATE lamina_engine)
 add_executable(rewrite_model tests/onnx_format/rewrite_model.c)
 set_target_properties(rewrite_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 target_link_libraries(rewrite_model PRIVATE lamina_engine)
+
+# This test stands between the library and the allocator.
+target_link_options(allocation_test PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)

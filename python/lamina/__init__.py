@@ -15,6 +15,7 @@ from ._ort import (
     get_device,
     set_default_logger_severity,
 )
+from ._reports import Report, profile, show
 
 __version__ = VERSION
 __all__ = [
@@ -30,11 +31,14 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "OutOfMemoryError",
+    "Report",
     "RunOptions",
     "SessionOptions",
     "SignatureRunner",
     "UnsupportedError",
     "get_available_providers",
     "get_device",
+    "profile",
     "set_default_logger_severity",
+    "show",
 ]

@@ -134,6 +134,7 @@ class Interpreter(Engine):
                 "scales": np.full(count, port["scale"], np.float32),
                 "zero_points": np.full(count, port["zero_point"], np.int32),
                 "quantized_dimension": 0,
+                "block_size": 0,
             },
             "sparsity_parameters": {},
         }
