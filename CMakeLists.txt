@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(lamina VERSION 0.1.0 LANGUAGES C)
+project(lamina VERSION 0.1.0 LANGUAGES C DESCRIPTION "Runs and profiles ONNX and TFLite vision models")
 
 option(LAMINA_TOOLS "Build the command and its tools" ON)
 option(LAMINA_TESTS "Build the C tests" OFF)
@@ -50,3 +50,4 @@ if(LAMINA_TESTS)
   enable_testing()
   include(cmake/tests.cmake)
 endif()
+include(cmake/install.cmake)

@@ -1,6 +1,7 @@
 # A thin front for CMake. CONTRIBUTING.md describes the targets.
 BUILD ?= build
 VENV ?= $(BUILD)/venv
+DIST ?= dist
 JOBS ?= $(shell nproc)
 
 python := $(abspath $(VENV))/bin/python
@@ -12,7 +13,7 @@ comma := ,
 zoo := zoo:mobilenet_v2 zoo:ssd_mobilenet_v1 zoo:yolov5n
 export LAMINA_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo dev venv test test-full lint sanitize bench deb clean
+.PHONY: all demo dev venv test test-full lint sanitize bench deb wheel clean
 .NOTPARALLEL:
 
 all:
@@ -24,7 +25,7 @@ demo:
 	$(BUILD)/lamina profile zoo:mobilenet_v2
 
 venv:
-	@scripts/install-packages build test
+	@scripts/install-packages build test package
 	@test -x $(python) || { echo "Creating a Python environment in $(VENV)"; python3 -m venv $(VENV); }
 	@cmp -s requirements.txt $(VENV)/requirements.txt || { echo "Installing requirements.txt into $(VENV)"; \
 		$(python) -m pip install -q -r requirements.txt && cp requirements.txt $(VENV); }
@@ -44,7 +45,7 @@ test-full: venv
 
 lint: dev
 	@scripts/install-packages lint
-	find include src python tests $(wildcard examples) -name '*.[ch]' | xargs clang-format --dry-run --Werror
+	find include src python tests examples -name '*.[ch]' | xargs clang-format --dry-run --Werror
 	$(python) -m ruff format --check
 	$(python) -m ruff check
 	$(python) -m mypy
@@ -64,8 +65,17 @@ sanitize:
 bench: dev
 	@$(python) -m bench $(ARGS)
 
-deb: all
-	cd $(BUILD) && cpack -G DEB
+deb:
+	@scripts/install-packages build package
+	$(call cmake,$(BUILD))
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/deb && mkdir -p $(DIST) && cp $(BUILD)/deb/*.deb $(DIST)
+
+# The wheel is built from the sdist, and auditwheel copies into it the libraries that it needs.
+wheel: venv
+	rm -rf $(BUILD)/wheel
+	$(python) -m build --no-isolation --outdir $(BUILD)/wheel
+	PATH="$(dir $(python)):$$PATH" auditwheel repair --wheel-dir $(DIST) $(BUILD)/wheel/*.whl
+	cp $(BUILD)/wheel/*.tar.gz $(DIST)
 
 clean:
-	rm -rf $(BUILD) dist
+	rm -rf $(BUILD) $(DIST)

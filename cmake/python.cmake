@@ -17,7 +17,3 @@ file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} python/
 foreach(file ${package_files})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${file} ${PROJECT_BINARY_DIR}/${file} SYMBOLIC)
 endforeach()
-
-if(SKBUILD)
-  install(TARGETS lamina_python DESTINATION lamina COMPONENT python)
-endif()

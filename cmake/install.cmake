@@ -1,0 +1,41 @@
+# What `cmake --install`, the .deb and the wheel hold.
+if(SKBUILD)
+  install(TARGETS lamina_python DESTINATION lamina)
+  install(TARGETS lamina DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  return()
+endif()
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# Before 1.0, a minor release may change the binary interface.
+add_library(lamina_shared SHARED include/lamina.h)
+target_link_libraries(lamina_shared PRIVATE -Wl,--whole-archive lamina_engine -Wl,--no-whole-archive)
+set_target_properties(lamina_shared PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION}
+                                               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set_target_properties(lamina_shared lamina_engine PROPERTIES OUTPUT_NAME lamina)
+install(TARGETS lamina_shared lamina_engine)
+if(LAMINA_TOOLS)
+  install(TARGETS lamina)
+endif()
+install(FILES include/lamina.h TYPE INCLUDE)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
+
+# Both descriptions find the library from their own place, so an installed tree can be moved.
+set(static_dependencies "-lprotobuf-c -lz -lm -lpthread")
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/lamina.pc.in lamina.pc @ONLY)
+configure_file(cmake/lamina-config.cmake.in lamina-config.cmake @ONLY)
+write_basic_package_version_file(lamina-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/lamina.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${PROJECT_BINARY_DIR}/lamina-config.cmake ${PROJECT_BINARY_DIR}/lamina-config-version.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/lamina)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "Lamina maintainers")
+set(CPACK_PACKAGE_DESCRIPTION "The command, and the C library with its header.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libprotobuf-c-dev, zlib1g-dev")
+include(CPack)

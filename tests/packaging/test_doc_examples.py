@@ -1,0 +1,14 @@
+"""The manual's Python examples run as written."""
+
+import re
+
+import pytest
+
+from support import ROOT
+
+EXAMPLES = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_example(example):
+    exec(example, {})
