@@ -2,6 +2,8 @@
 BUILD ?= build
 VENV ?= $(BUILD)/venv
 DIST ?= dist
+FUZZ_SECONDS ?= 900
+FUZZ_FORMATS ?= onnx tflite npy
 JOBS ?= $(shell nproc)
 
 python := $(abspath $(VENV))/bin/python
@@ -13,7 +15,7 @@ comma := ,
 zoo := zoo:mobilenet_v2 zoo:ssd_mobilenet_v1 zoo:yolov5n
 export LAMINA_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo dev venv test test-full lint sanitize bench deb wheel clean
+.PHONY: all demo dev venv test test-full lint sanitize fuzz bench deb wheel clean
 .NOTPARALLEL:
 
 all:
@@ -61,6 +63,15 @@ sanitize:
 		xargs -t -P $(JOBS) -I MODEL setarch -R $(BUILD)/asan/lamina profile MODEL --threads 2 --runs 1 --warmup 0 >/dev/null
 	$(call cmake,$(BUILD)/tsan,$(call sanitized,thread),threads_test)
 	setarch -R $(BUILD)/tsan/tests/threads_test
+
+# An input that fails is left in $(BUILD)/fuzz/; pass it to its fuzz_FORMAT there to see the fault again.
+fuzz: venv
+	@scripts/install-packages fuzz
+	$(call cmake,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang -DLAMINA_FUZZ=ON -DLAMINA_TOOLS=OFF -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_C_FLAGS=-O1 -DLAMINA_SANITIZE=address$(comma)undefined)
+	$(python) tests/fuzz/fuzz_seeds.py $(BUILD)/fuzz/corpus
+	cd $(BUILD)/fuzz && for format in $(FUZZ_FORMATS); do setarch -R ./fuzz_$$format -max_total_time=$(FUZZ_SECONDS) \
+		-max_len=16384 -timeout=25 -artifact_prefix=$$format- corpus/$$format || exit; done
 
 bench: dev
 	@$(python) -m bench $(ARGS)

@@ -23,3 +23,11 @@ target_link_libraries(rewrite_model PRIVATE lamina_engine)
 # This test stands between the library and the allocator.
 target_link_options(allocation_test PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+
+# Fails each allocation in turn. Its own copy of the arena takes the place of the engine's.
+add_executable(fail_allocations tests/fuzz/fail_allocations.c tests/fuzz/exercise.c src/base/arena.c)
+set_target_properties(fail_allocations PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+target_compile_definitions(fail_allocations PRIVATE LM_ARENA_BLOCK_BYTES=1)
+target_include_directories(fail_allocations PRIVATE tests)
+target_link_libraries(fail_allocations PRIVATE lamina_engine)
+target_link_options(fail_allocations PRIVATE LINKER:--wrap=aligned_alloc,--wrap=calloc,--wrap=free,--wrap=malloc,--wrap=realloc)

@@ -7,7 +7,11 @@
 
 #include "base/size.h"
 
-enum { BLOCK_BYTES = 64 * 1024, SMALL_ALIGNMENT = 16, FIRST_CAPACITY = 4 };
+#ifndef LM_ARENA_BLOCK_BYTES
+#define LM_ARENA_BLOCK_BYTES (64 * 1024)
+#endif
+
+enum { BLOCK_BYTES = LM_ARENA_BLOCK_BYTES, SMALL_ALIGNMENT = 16, FIRST_CAPACITY = 4 };
 
 /* Under AddressSanitizer a poisoned gap follows each allocation, so that overruns inside a block are caught. */
 #ifdef LM_ADDRESS_SANITIZER
