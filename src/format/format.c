@@ -57,6 +57,8 @@ static lamina_status parse(lm_arena *arena, lm_bytes content, lm_onnx_folders fo
 }
 
 lamina_status lm_model_parse(lm_arena *arena, lm_bytes content, const char *folder, lm_graph **graph) {
+    if (content.size <= LM_MAX_MODEL_BYTES && lm_tflite_recognise(content)) /* its constants point into it */
+        LM_ALLOCATED(content.data = lm_arena_copy(arena, content.data, content.size, 1));
     return parse(arena, content, (lm_onnx_folders){.given = folder}, graph);
 }
 

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-/* Tells the format from the content. `content` must live as long as `arena`, since constants may point into it.
+/* Tells the format from the content. The graph keeps no pointer into `content`.
  * `folder` holds external weights, or is NULL. A node that Lamina cannot run becomes LM_OP_UNSUPPORTED. */
 lamina_status lm_model_parse(lm_arena *arena, lm_bytes content, const char *folder, lm_graph **graph);
 

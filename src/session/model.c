@@ -62,12 +62,8 @@ lamina_status lamina_model_load(const char *path, lamina_model **model) {
 static lamina_status read_memory(lamina_model *model, const void *data, size_t size, const char *folder) {
     if (!data && size)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "the model's data is NULL");
-    if (size > LM_MAX_MODEL_BYTES)
-        return lm_fail(LAMINA_ERROR_LIMIT, "the model is larger than the limit of %zu MiB", LM_MAX_MODEL_BYTES >> 20);
-    lm_bytes content = {.size = size};
     lm_graph *graph;
-    LM_ALLOCATED(content.data = lm_arena_copy(&model->arena, data, size, 1));
-    LM_TRY(lm_model_parse(&model->arena, content, folder, &graph));
+    LM_TRY(lm_model_parse(&model->arena, (lm_bytes){data, size}, folder, &graph));
     model->source = graph;
     return LAMINA_OK;
 }

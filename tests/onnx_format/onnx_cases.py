@@ -112,6 +112,8 @@ def variants():
     yield "matmul", quantised("QLinearMatMul", matrix, *a, *columns, *y, domain="")
     yield "gemm", quantised("QGemm", matrix, *a, columns[0].T, *columns[1:], bias, *y, transB=1)
     yield "gemm_to_float", quantised("QGemm", matrix, *a, *columns, bias, dtype=f32)
+    operands = columns[0], a[0], columns[1], a[1], columns[2]
+    yield "matmul_to_float", quantised("MatMulIntegerToFloat", matrix, *operands, dtype=f32)
     yield "add", quantised("QLinearAdd", x, *a, stored(4, 1, 1), *b, *y)
     yield "mul", quantised("QLinearMul", x, *a, stored(1, 4, 6, 5), *b, *y)
     yield "sigmoid", quantised("QLinearSigmoid", x, *a, *unit)

@@ -17,11 +17,11 @@ from support.judge import ModelFile
 def rewrite(tmp_path):
     """Takes a model, a path or a built-in name, and gives what Lamina writes of it."""
 
-    def run(source, *opset):
+    def run(source, *edit):
         if isinstance(source, onnx.ModelProto):
             onnx.save(source, tmp_path / "in.onnx")
             source = tmp_path / "in.onnx"
-        command = [BUILD / "tests/rewrite_model", source, tmp_path / "out.onnx", *map(str, opset)]
+        command = [BUILD / "tests/rewrite_model", source, tmp_path / "out.onnx", *map(str, edit)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode:
             raise ValueError(result.stderr)
@@ -56,6 +56,23 @@ def test_raising_the_opset_keeps_the_meaning(name, opset, rewrite):
     written = rewrite(model, max(opset, model.opset_import[0].version))
     assert written.opset_import[0].version >= opset
     assert_close(run_ort(written, feed), run_ort(model, feed), 1e-6)
+    check(written)
+
+
+def test_new_nodes_raise_the_opset_and_get_names_of_their_own(rewrite):
+    nodes = [
+        make_node("Conv", ["x", "w"], ["sum"], "conv"),
+        make_node("Clip", ["sum"], ["clipped"], min=0.0, max=6.0),
+        make_node("Softmax", ["clipped"], ["y"]),
+    ]
+    weights = {"w": floats(3, 4, 3, 3).round()}
+    model, _ = graph(nodes, {"x": image, **weights}, weights, opset=9)
+    written = rewrite(model, "int8")
+    assert_close(run_ort(written, [image]), run_ort(model, [image]), 1e-6)
+    assert written.opset_import[0].version == 13
+    assert [port.name for port in (*written.graph.input, *written.graph.output)] == ["x", "y"]
+    assert [tensor.data_type for tensor in written.graph.initializer if len(tensor.dims) == 4] == [TensorProto.INT8]
+    assert [(entry.key, entry.value) for entry in written.metadata_props] == [("weights", "int8")]
     check(written)
 
 
@@ -113,4 +130,4 @@ def test_public_model_gives_identical_results(path, rewrite):
         )
         for port in ModelFile(path).inputs
     ]
-    assert_identical(run_ort(rewrite(path), feed, optimise=True), run_ort(path, feed, optimise=True))
+    assert_identical(run_ort(rewrite(path), feed), run_ort(path, feed))

@@ -18,6 +18,7 @@ static const variant_row variants[] = {
     {"QLinearConv", LM_OP_CONV, 3, 9, {0, 1, 2, 3, 4, 5, 9, 10, 6}, true},
     {"QLinearMatMul", LM_OP_MATMUL, 2, 8, {0, 1, 2, 3, 4, 5, 6, 7}, true},
     {"QGemm", LM_OP_GEMM, 3, 9, {0, 1, 2, 3, 4, 5, 6, 9, 10}, false},
+    {"MatMulIntegerToFloat", LM_OP_MATMUL, 2, 6, {0, 3, 1, 4, 2, 5}, false},
     {"QLinearAdd", LM_OP_ADD, 2, 8, {0, 1, 2, 3, 4, 5, 6, 7}, false},
     {"QLinearMul", LM_OP_MUL, 2, 8, {0, 1, 2, 3, 4, 5, 6, 7}, false},
     {"QLinearWhere", LM_OP_WHERE, 3, 9, {0, 3, 4, 5, 6, 7, 8, 9, 10}, false},
