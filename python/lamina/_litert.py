@@ -127,7 +127,7 @@ class Interpreter(Engine):
             "name": port["name"],
             "index": port["index"],
             "shape": np.array(tensor.shape, np.int32),
-            "shape_signature": np.array(port["shape"] or (), np.int32),
+            "shape_signature": np.array(port["shape"] or tensor.shape, np.int32),
             "dtype": tensor.dtype.type,
             "quantization": (port["scale"], port["zero_point"]),
             "quantization_parameters": {

@@ -11,6 +11,7 @@ import onnx
 from ai_edge_litert import schema_py_generated as schema
 
 from support import run_lamina, run_litert, run_ort
+from support.onnx_models import with_unsigned_weights
 from support.tflite_builder import pack, unpack
 
 
@@ -35,7 +36,7 @@ def _onnx_layers(model, feed):
     finals = list(graph.output)
     del graph.output[:]
     graph.output.extend([*map(onnx.helper.make_empty_tensor_value_info, taps), *finals])
-    expected = run_ort(proto, named)
+    expected = run_ort(with_unsigned_weights(proto), named)
     for name, output, value in zip(taps, graph.output, expected, strict=False):
         element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
         output.CopyFrom(onnx.helper.make_tensor_value_info(name, element, value.shape))
@@ -66,7 +67,8 @@ def _tflite_layers(model, feed):
     graph, taps = tree.subgraphs[0], _tflite_taps(tree, model.kind == "hybrid")
     tree.signatureDefs = None
     graph.outputs = [*taps, *graph.outputs]
-    expected = run_litert(pack(tree), feed)
+    # LiteRT's kernel sets quantise a hybrid layer's input differently, and Lamina follows the reference one.
+    expected = run_litert(pack(tree), feed, "BUILTIN_REF" if model.kind == "hybrid" else "AUTO")
     given = {index: len(graph.tensors) + position for position, index in enumerate(taps)}
     for index in taps:
         graph.tensors.append(copy.copy(graph.tensors[index]))

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from .measure import FLOAT16_TOLERANCE, FLOAT_TOLERANCE, relative_error
-from .onnx_models import named
+from .onnx_models import named, with_unsigned_weights
 from .oracles import litert_interpreter, ort_session, run_interpreter
 
 QUANTISED_TOLERANCE = 0.02
@@ -82,7 +82,9 @@ class ModelFile:
 
     def _engine(self, optimised):
         if self.is_onnx:
-            session = ort_session(self.path, optimised)
+            session = ort_session(
+                self.path if self.kind == "float" else with_unsigned_weights(onnx.load(self.path)), optimised
+            )
             return lambda feed: session.run(None, named(session, feed))
         interpreter = litert_interpreter(self.path, "AUTO" if optimised else "BUILTIN_REF")
         return lambda feed: run_interpreter(interpreter, feed)

@@ -1,7 +1,7 @@
 """Small ONNX models, and running any model in Lamina."""
 
 import numpy as np
-from onnx import ModelProto, helper, numpy_helper, shape_inference
+from onnx import ModelProto, TensorProto, helper, numpy_helper, shape_inference
 
 
 def _value_info(name, value):
@@ -34,6 +34,35 @@ def single_node(op, inputs, constants=None, outputs=("y",), opset=17, **attribut
     """One node that takes `inputs` and then `constants`, in order."""
     node = helper.make_node(op, [*inputs, *(constants or {})], list(outputs), **attributes)
     return make_model([node], inputs, outputs, constants, opset)
+
+
+# Where each operator takes its weights and their zero point.
+_WEIGHT_INPUTS = {
+    "DequantizeLinear": (0, 2),
+    "QLinearConv": (3, 5),
+    "QLinearMatMul": (3, 5),
+    "ConvInteger": (1, 3),
+    "MatMulInteger": (1, 3),
+}
+
+
+def with_unsigned_weights(model):
+    """An equivalent model whose int8 weights are uint8. Without VNNI, ONNX Runtime's sums saturate on signed ones, and
+    its own remedy misses the QLinear operators and fails on shared constants."""
+    result = ModelProto()
+    result.CopyFrom(model)
+    signed = {tensor.name: tensor for tensor in model.graph.initializer if tensor.data_type == TensorProto.INT8}
+    moved = set()
+    for node in result.graph.node:
+        places = _WEIGHT_INPUTS.get(node.op_type, ())
+        if all(place < len(node.input) and node.input[place] in signed for place in places):
+            for place in places:
+                moved.add(node.input[place])
+                node.input[place] += "/unsigned"
+    for name in sorted(moved):
+        values = numpy_helper.to_array(signed[name]).view(np.uint8) ^ np.uint8(128)
+        result.graph.initializer.append(numpy_helper.from_array(np.asarray(values), f"{name}/unsigned"))
+    return result
 
 
 def model_source(model):
