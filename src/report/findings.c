@@ -240,6 +240,8 @@ static lamina_status find_slow(const search *self) {
     cause plain = {0}, slow = {0};
     for (int i = 0; i < report->layer_count; i++) {
         const lm_layer *layer = &report->layers[i];
+        if (!(layer->time_us >= least_share / 10 * self->whole_us))
+            continue;
         if (self->own && layer->kernel && strcmp(layer->kernel, "reference") == 0)
             LM_TRY(blame(self, &plain, i));
         else if (layer->floor_us > 0 && layer->time_us > floor_factor * layer->floor_us &&

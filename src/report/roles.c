@@ -95,16 +95,23 @@ static const struct known_op *find_op(const char *text, size_t length) {
     return best;
 }
 
+lm_role lm_op_role(const char *op) {
+    const struct known_op *known = find_op(op, strcspn(op, "+"));
+    return known ? known->role : LM_ROLE_OTHER;
+}
+
+const char *lm_next_op(const char *op) {
+    const char *plus = strchr(op, '+');
+    return plus ? plus + 1 : NULL;
+}
+
 lm_role lm_layer_role(const lm_layer *layer) {
     lm_role role = LM_ROLE_OTHER;
-    for (const char *op = layer->op; op && *op;) {
-        const size_t length = strcspn(op, "+");
-        const struct known_op *known = find_op(op, length);
-        const lm_role part = known ? known->role : LM_ROLE_OTHER;
+    for (const char *op = layer->op; op; op = lm_next_op(op)) {
+        const lm_role part = lm_op_role(op);
         if (lm_role_multiplies(part))
             return part;
         role = op == layer->op || part == role ? part : LM_ROLE_OTHER;
-        op += length + (op[length] != 0);
     }
     return role;
 }

@@ -17,6 +17,11 @@ static inline bool lm_role_multiplies(lm_role role) {
     return role == LM_ROLE_CONVOLUTION || role == LM_ROLE_MATRIX;
 }
 
+/* Of the first operator in a list such as "Conv+Relu6". */
+lm_role lm_op_role(const char *op);
+/* The rest of such a list, or NULL. */
+const char *lm_next_op(const char *op);
+
 /* Of a fused layer: the role of its heaviest operator. */
 lm_role lm_layer_role(const lm_layer *layer);
 

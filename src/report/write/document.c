@@ -17,6 +17,7 @@ void lm_document_heading(lm_document *document, const char *text) {
     }
     fputc('\n', document->out);
     document->started = true;
+    document->longest_label = 0;
 }
 
 void lm_document_fact(lm_document *document, const char *before, const char *value, const char *after) {
@@ -51,12 +52,12 @@ static void print_markdown(const char *text, FILE *out) {
 }
 
 /* A command stays on one line, so that it can be copied. */
-static void print_wrapped(const char *text, int column, int width, FILE *out) {
+static void print_wrapped(const char *text, int column, int indent, int width, FILE *out) {
     for (bool first = true; *text; first = false) {
         size_t length = command_length(text);
         length += strcspn(text + length, " ");
         if (!first && width && column + 1 + (int)length > width)
-            column = fprintf(out, "\n%*s", LABEL_WIDTH, "") - 1;
+            column = fprintf(out, "\n%*s", indent, "") - 1;
         else if (!first)
             column += fprintf(out, " ");
         column += fprintf(out, "%.*s", (int)length, text);
@@ -73,9 +74,10 @@ void lm_document_paragraph(lm_document *document, const char *label, const char 
         fputs("** ", document->out);
         print_markdown(text, document->out);
     } else {
-        const int length = lm_text_width(label), padding = length + 2 < LABEL_WIDTH ? LABEL_WIDTH - length : 2;
+        const int indent = document->longest_label + 2 > LABEL_WIDTH ? document->longest_label + 2 : LABEL_WIDTH;
+        const int length = lm_text_width(label), padding = length + 2 < indent ? indent - length : 2;
         fprintf(document->out, "%s%*s", label, padding, "");
-        print_wrapped(text, length + padding, document->style.width, document->out);
+        print_wrapped(text, length + padding, indent, document->style.width, document->out);
     }
     fputc('\n', document->out);
 }

@@ -11,7 +11,8 @@ typedef struct lm_document {
     lm_style style;
     bool markdown;
     bool started;
-    const char *line; /* the labelled line that is being gathered */
+    int longest_label; /* of this section, where its labels are longer than usual */
+    const char *line;  /* the labelled line that is being gathered */
     lamina_status status;
 } lm_document;
 

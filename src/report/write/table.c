@@ -1,4 +1,5 @@
 /* A report for people: summary, findings, a row per layer and a row per operator type. */
+#include "report/write/brief.h"
 #include "report/write/document.h"
 #include "report/write/writers.h"
 
@@ -127,6 +128,9 @@ static void gather_rows(lm_document *document, const lm_finding *finding) {
 static void print_findings(lm_document *document, const lm_report *report) {
     if (report->finding_count)
         lm_document_heading(document, "Findings");
+    for (int i = 0; i < report->finding_count; i++)
+        document->longest_label =
+            (int)fmax(document->longest_label, lm_text_width(lm_finding_names[report->findings[i].kind]));
     for (const lm_finding *finding = report->findings; finding < report->findings + report->finding_count; finding++) {
         lm_document_fact(document, finding->upper_bound ? "Saves up to " : "Saves ", lm_as_time(finding->saves_us).text,
                          "");
@@ -165,15 +169,18 @@ typedef struct layer_table {
     lm_grid grid;
     lm_time_unit unit;
     double whole_us;
+    const char *device;
     bool wide, show_unit, show_precision, show_ops;
 } layer_table;
 
 static void add_name(layer_table *table, const lm_layer *layer) {
     const bool one_node = layer->origin.count == 1 && layer->name && !strcmp(layer->origin.items[0], layer->name);
-    if (!table->wide && layer->origin.count > 1)
-        lm_grid_printf(&table->grid, "%s +%d", lm_text_or(layer->name, ""), layer->origin.count - 1);
-    else
-        lm_grid_add(&table->grid, layer->name);
+    const char *name = lm_text_or(layer->name, "");
+    /* Of the names that TFLite's converter joins, the first tells most. */
+    const int length = (int)(table->wide ? strlen(name) : strcspn(name, ";"));
+    const int others = table->wide ? 0 : layer->origin.count - 1;
+    lm_grid_printf(&table->grid, others > 0 ? "%.*s%s +%d" : "%.*s%s", length, name, name[length] ? ";\u2026" : "",
+                   others);
     const char *origin =
         table->wide && !one_node ? lm_text_join(table->grid.arena, layer->origin.items, layer->origin.count, ", ") : "";
     table->grid.failed |= !origin;
@@ -185,9 +192,9 @@ static void add_layer(layer_table *table, const lm_layer *layer, int index) {
     const bool uncosted = !lm_known(layer->time_us) && lm_known(table->whole_us) && layer->unit == LM_UNIT_CPU;
     lm_grid_printf(grid, "%d", index);
     add_name(table, layer);
-    lm_grid_add(grid, layer->op);
+    lm_grid_add(grid, table->wide ? layer->op : lm_brief_op(layer->op).text);
     lm_grid_add(grid, table->show_unit ? unit_of(layer) : NULL);
-    lm_grid_add(grid, layer->kernel);
+    lm_grid_add(grid, table->wide ? layer->kernel : lm_brief_kernel(layer->kernel, table->device).text);
     lm_grid_add(grid, table->show_precision ? layer->precision : NULL);
     lm_grid_add(grid, layer->shape);
     lm_grid_add(grid, lm_as_count(layer->macs).text);
@@ -224,7 +231,7 @@ static void print_layers(lm_document *document, const lm_report *report, const c
         [INDEX] = {"#", .number = true},
         [NAME] = {"Layer", .least_width = 24},
         [ORIGIN] = {.title = "Source nodes"},
-        [OP] = {"Op", .least_width = 14},
+        [OP] = {"Op", .least_width = 20},
         [UNIT] = {.title = "Unit"},
         [KERNEL] = {"Kernel", .least_width = 16},
         [PRECISION] = {"Type", .optional = 1},
@@ -242,6 +249,7 @@ static void print_layers(lm_document *document, const lm_report *report, const c
     };
     layer_table table = {.grid = {.arena = document->arena, .columns = columns, .column_count = COLUMNS},
                          .whole_us = lm_report_whole_us(report),
+                         .device = lm_text_or(report->device, ""),
                          .wide = !document->style.width,
                          .show_unit = !shared_by_all(report, unit_of),
                          .show_precision = !shared_by_all(report, precision_of),
