@@ -52,7 +52,12 @@ static lamina_status mention_layer(matcher *self, const lm_layer *layer, int sid
         LM_TRY(mention(self, layer->origin.items[i], side, false, row));
     for (int i = 0; i < layer->tensors.count; i++)
         LM_TRY(mention(self, layer->tensors.items[i], side, true, row));
-    return layer->origin.count ? LAMINA_OK : mention(self, layer->name, side, false, row);
+    if (layer->origin.count || !layer->name || !*layer->name)
+        return LAMINA_OK;
+    /* A step with no source node, such as a layout change, can match only its own like. */
+    const char *step;
+    LM_ALLOCATED(step = lm_arena_printf(self->arena, "step %s", layer->name));
+    return mention(self, step, side, false, row);
 }
 
 static int root_of(const matcher *self, int row) {
