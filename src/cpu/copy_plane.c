@@ -93,10 +93,6 @@ static int64_t interleave_three(lm_plane to, lm_plane from, int64_t rows) {
     return row;
 }
 
-static lm_plane flipped(lm_plane plane) {
-    return (lm_plane){plane.data, plane.column, plane.row};
-}
-
 INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
     const bool transposes = (size == 1 || size == 4) && to.column == size && from.row == size;
     if (transposes && rows * size >= CHUNK && columns * size >= CHUNK) {
@@ -110,8 +106,8 @@ INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns
         copy_elements(to, from, rows, columns, size);
     } else {
         for (int64_t top = 0, block = 256; top < rows; top += block) /* the long way, a cached block at a time */
-            copy_elements(flipped(lm_plane_at(to, top, 0)), flipped(lm_plane_at(from, top, 0)), columns,
-                          lm_min(block, rows - top), size);
+            copy_elements(lm_plane_flipped(lm_plane_at(to, top, 0)), lm_plane_flipped(lm_plane_at(from, top, 0)),
+                          columns, lm_min(block, rows - top), size);
     }
 }
 

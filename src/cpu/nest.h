@@ -14,6 +14,10 @@ static inline lm_plane lm_plane_at(lm_plane plane, int64_t row, int64_t column) 
     return plane;
 }
 
+static inline lm_plane lm_plane_flipped(lm_plane plane) {
+    return (lm_plane){plane.data, plane.column, plane.row};
+}
+
 /* Axes are merged where every view allows and follow the first view's memory order. The last two, which always exist,
  * are a plane's rows and columns. */
 typedef struct lm_nest {

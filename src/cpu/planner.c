@@ -149,7 +149,9 @@ static lamina_status note_view(lm_planner *planner, const lm_node *node) {
 }
 
 static lamina_status plan_node(lm_planner *planner, const lm_node *node) {
-    static lm_step_builder *const builders[] = {lm_plan_alias, lm_plan_concat, lm_plan_conv, lm_plan_elementwise};
+    static lm_step_builder *const builders[] = {lm_plan_alias,       lm_plan_concat, lm_plan_conv,
+                                                lm_plan_elementwise, lm_plan_pool,   lm_plan_reduce,
+                                                lm_plan_lines,       lm_plan_pick,   lm_plan_resize};
     const bool empty =
         any_empty(node->input, node->input_count) || !node->output[0] || any_empty(node->output, node->output_count);
     const int steps_before = planner->segment->step_count;

@@ -60,7 +60,8 @@ lamina_status lm_plan_copy(lm_planner *planner, const lm_tensor *tensor, const l
  */
 typedef lamina_status lm_step_builder(lm_planner *planner, const lm_node *node, bool *planned);
 
-lm_step_builder lm_plan_alias, lm_plan_concat, lm_plan_elementwise, lm_plan_conv, lm_plan_reference;
+lm_step_builder lm_plan_alias, lm_plan_concat, lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce,
+    lm_plan_lines, lm_plan_pick, lm_plan_resize, lm_plan_reference;
 
 /* ---- For the planner's own files ---- */
 

@@ -53,6 +53,8 @@ typedef struct lm_pad {
 } lm_pad;
 
 lamina_status lm_pad_of(const lm_node *node, lm_pad *pad);
+/* Of an inferred node: the input index of each output index on the padded axes, or -1 for the fill, put in `stored`. */
+lamina_status lm_pad_sources(const lm_node *node, lm_arena *arena, int64_t *source[LAMINA_MAX_RANK], void *stored);
 
 /* Resizing along one axis: output i is the sum over t of weight[i * taps + t] times input index[i * taps + t]. The
  * reference applies the axes from the last to the first, summing in float32 in tap order. Nearest has one tap of 1. */

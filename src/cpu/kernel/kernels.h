@@ -132,6 +132,49 @@ typedef struct lm_floats {
     bool is_scalar;
 } lm_floats;
 
+/* ---- Pools and lines ---- */
+
+/* Sums of bytes, less their zero point, are int32. A maximum passes over NaNs. */
+typedef enum lm_pool_op { LM_POOL_MAX, LM_POOL_MAX_BYTES, LM_POOL_SUM, LM_POOL_SUM_BYTES, LM_POOL_SUM_INTS } lm_pool_op;
+
+/* Each result pools `taps` values, `step` apart. A float sum is scaled; a float result is clamped. */
+typedef struct lm_pooling {
+    lm_pool_op op;
+    int64_t taps, step;
+    uint8_t flip;
+    int32_t zero;
+    float scale, low, high;
+} lm_pooling;
+
+enum { LM_MAX_BLEND_TAPS = 8 };
+
+/* Row r is the sum, in order, of weight[r * taps + t] times the floats at from + offset[r * taps + t]. Rows are read,
+ * and written in order, in whole vectors. */
+typedef struct lm_blend {
+    const char *from;
+    const int64_t *offset;
+    const float *weight;
+    int taps;
+} lm_blend;
+
+typedef enum lm_line_op {
+    LM_LINE_SUM,           /* times alpha */
+    LM_LINE_EXTREME,       /* the greatest for an alpha of 1 and the least for -1; a NaN beats every number */
+    LM_LINE_EXTREME_PLACE, /* the first index of that, as a float */
+    LM_LINE_SOFTMAX,       /* of the line times alpha, which is positive */
+    LM_LINE_NORMALISE,     /* with alpha added to the variance, then a scale and a bias for each place */
+} lm_line_op;
+
+enum { LM_LINE_GROUP = 16 };
+
+/* Gives a line, or one value, for each line of floats. Its results are the same bits on every instruction set. */
+typedef struct lm_line_function {
+    lm_line_op op;
+    int64_t length;
+    float alpha;
+    const float *scale, *bias;
+} lm_line_function;
+
 typedef struct lm_kernels {
     const char *name;
     int lanes; /* 32-bit lanes in a vector */
@@ -150,6 +193,14 @@ typedef struct lm_kernels {
     void (*lookup)(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count);
     void (*unary)(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count);
     void (*binary)(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count);
+    void (*from_halves)(float *to, const uint16_t *from, int64_t count);
+    void (*to_halves)(uint16_t *to, const float *from, int64_t count);
+
+    void (*pool)(const lm_pooling *pooling, lm_rows to, lm_rows from, int64_t rows, int64_t columns);
+    void (*blend)(const lm_blend *blend, lm_rows to, int64_t rows, int64_t columns);
+    /* Lines are rows of at least LM_LINE_GROUP, or columns, which are read and written in whole groups. */
+    void (*along_rows)(const lm_line_function *function, lm_rows to, lm_rows from, int64_t rows);
+    void (*down_columns)(const lm_line_function *function, lm_rows to, lm_rows from, int64_t columns);
 } lm_kernels;
 
 /* The width, in whole vectors, of the panel that begins where `remaining` columns are left. */

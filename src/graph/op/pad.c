@@ -67,30 +67,35 @@ static int64_t fold_index(lm_pad_mode mode, int64_t at, int64_t extent) {
     }
 }
 
-static lamina_status run_pad(const lm_node *node, const lm_evaluator *evaluator) {
-    const lm_tensor *x = node->input[0], *given = lm_input(node, INPUT_FILL);
-    lm_tensor *y = node->output[0];
+lamina_status lm_pad_sources(const lm_node *node, lm_arena *arena, int64_t *source[LAMINA_MAX_RANK], void *stored) {
+    const lm_tensor *x = node->input[0], *y = node->output[0], *given = lm_input(node, INPUT_FILL);
     lm_pad pad;
     LM_TRY(lm_pad_of(node, &pad));
-    int64_t *source[LAMINA_MAX_RANK] = {0};
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (!pad.begin[axis] && !pad.end[axis])
             continue;
-        LM_NEW(evaluator->scratch, source[axis], y->shape.dim[axis]);
+        LM_NEW(arena, source[axis], y->shape.dim[axis]);
         for (int64_t i = 0; i < y->shape.dim[axis]; i++) {
             const int64_t at = fold_index(pad.mode, i - lm_max(pad.begin[axis], 0), kept_extent(&pad, &x->shape, axis));
             source[axis][i] = at < 0 ? -1 : at - lm_min(pad.begin[axis], 0);
         }
     }
-    lm_tensor fill = {.type = y->type, .quant = y->quant};
-    LM_TRY(lm_tensor_alloc(&fill, evaluator->scratch));
+    lm_tensor fill = {.type = y->type, .quant = y->quant, .data = stored};
     if (!given || !lm_tensor_count(given))
         lm_store_real(&fill, 0, 0);
     else if (lm_tensor_same_encoding(given, y))
         lm_copy_elements(&fill, 0, given, 0, 1);
     else
         lm_store_real(&fill, 0, lm_tensor_real(given, 0));
-    lm_copy_indexed(y, x, source, pad.mode == LM_PAD_CONSTANT ? fill.data : NULL);
+    return LAMINA_OK;
+}
+
+static lamina_status run_pad(const lm_node *node, const lm_evaluator *evaluator) {
+    int64_t *source[LAMINA_MAX_RANK] = {0};
+    void *fill;
+    LM_ALLOCATED(fill = lm_arena_alloc(evaluator->scratch, 1, sizeof(int64_t)));
+    LM_TRY(lm_pad_sources(node, evaluator->scratch, source, fill));
+    lm_copy_indexed(node->output[0], node->input[0], source, fill);
     return LAMINA_OK;
 }
 

@@ -5,6 +5,9 @@
 #include "cpu/kernel/template/depthwise.h"
 #include "cpu/kernel/template/elementwise.h"
 #include "cpu/kernel/template/gemm.h"
+#include "cpu/kernel/template/half.h"
+#include "cpu/kernel/template/lines.h"
+#include "cpu/kernel/template/pool.h"
 #include "cpu/kernel/template/winograd.h"
 
 #define TEMPLATE_KERNELS(float_macs_per_cycle, short_macs_per_cycle) \
@@ -12,4 +15,5 @@
     .gemm_short = GEMM_KERNEL(LM_STORE_CENTRED_SHORT, short_macs_per_cycle, gemm_short), .finish = finish, \
     .depthwise = depthwise, .winograd_float = {winograd_input_float, winograd_output_float}, \
     .winograd_short = {winograd_input_short, winograd_output_short}, .convert = convert, .widen_range = widen_range, \
-    .unary = unary, .binary = binary
+    .unary = unary, .binary = binary, .from_halves = from_halves, .to_halves = to_halves, .pool = pool, \
+    .blend = blend, .along_rows = along_rows, .down_columns = down_columns

@@ -22,13 +22,15 @@ INLINE vfloat v_polynomial(vfloat x, const float *coefficient, int count) {
     return sum;
 }
 
+/* The minimax polynomial for 2^x from -1/2 to 1/2. */
+static const float exp2_fit[] = {0.00132647271f, 0.00967151286f, 0.0555073375f, 0.240222421f, 0.693146978f, 1};
+
 /* 2^x + addend. The ends of the range give exactly 0 and infinity. */
 INLINE vfloat v_exp2_plus(vfloat x, float addend) {
-    static const float minimax[] = {0.00132647271f, 0.00967151286f, 0.0555073375f, 0.240222421f, 0.693146978f, 1};
     const vfloat bias = v_splat(LM_ROUNDING_BIAS + 127); /* leaves a float's exponent field in the low bits */
     x = v_clamp(x, v_splat(-127), v_splat(128));
     const vfloat rounded = x + bias;
-    return v_mul_add(v_polynomial(x - (rounded - bias), minimax, LM_COUNT(minimax)), (vfloat)((vuint)rounded << 23),
+    return v_mul_add(v_polynomial(x - (rounded - bias), exp2_fit, LM_COUNT(exp2_fit)), (vfloat)((vuint)rounded << 23),
                      v_splat(addend));
 }
 

@@ -1,0 +1,166 @@
+/* Functions of whole lines of floats. A group of LM_LINE_GROUP values is either a stretch of one line or the same place
+ * in that many lines. Its size, the order of sums and every rounding are the same for all instruction sets. */
+#pragma once
+
+#include "cpu/kernel/template/functions.h"
+
+enum { GROUP_VECTORS = LM_LINE_GROUP / LANES };
+
+typedef struct vgroup {
+    vfloat part[GROUP_VECTORS];
+} vgroup;
+
+#define EACH_PART(v) \
+    LM_UNROLL \
+    for (int64_t v = 0; v < GROUP_VECTORS; v++)
+
+typedef struct line_walk {
+    lm_line_function how;
+    bool is_row;
+    lm_rows to, from;
+} line_walk;
+
+/* The first three find a greatest term, the next three a sum, and the last two nothing. */
+typedef enum line_pass { PEAK, SIGNED_PEAK, FIRST_MATCH, TOTAL, SQUARES, EXPONENTIALS, SHARES, AFFINE } line_pass;
+
+/* For x up to 0. */
+INLINE vfloat v_exp2_unfused(vfloat x) {
+    const vfloat bias = v_splat(LM_ROUNDING_BIAS + 127);
+    x = v_max(v_splat(-127), x);
+    const vfloat rounded = x + bias, fraction = x - (rounded - bias);
+    vfloat sum = v_splat(exp2_fit[0]);
+    LM_UNROLL
+    for (int i = 1; i < LM_COUNT(exp2_fit); i++)
+        sum = sum * fraction + exp2_fit[i];
+    return sum * (vfloat)((vuint)rounded << 23);
+}
+
+INLINE vfloat line_join(line_pass pass, vfloat held, vfloat term) {
+    if (pass == SIGNED_PEAK) /* keeps a NaN */
+        return (vfloat)((vint)v_max(term, held) | (term != term));
+    return pass < TOTAL ? v_max(term, held) : held + term;
+}
+
+INLINE vfloat line_parameter(const line_walk *line, const float *values, int64_t at) {
+    return line->is_row ? v_load(values + at) : v_splat(values[at]);
+}
+
+/* Of the elements `x`, of which the first is number `at` in its line. `a` and `b` come from earlier passes. */
+INLINE vfloat line_term(line_pass pass, const line_walk *line, vfloat x, int64_t at, vfloat place, vfloat a, vfloat b) {
+    const lm_line_function *how = &line->how;
+    switch (pass) {
+    case SIGNED_PEAK: return x * how->alpha;
+    case FIRST_MATCH: return v_select((x * how->alpha == a) | (x != x), -place, v_splat(-INFINITY));
+    case SQUARES: return (x - a) * (x - a);
+    case EXPONENTIALS: return v_exp2_unfused((x - a) * (how->alpha * LOG2_E));
+    case SHARES: return x * a;
+    case AFFINE: return (x - a) * b * line_parameter(line, how->scale, at) + line_parameter(line, how->bias, at);
+    default: return x;
+    }
+}
+
+INLINE vgroup line_load(const line_walk *line, lm_rows rows, int64_t at) {
+    vgroup group;
+    EACH_PART(v) group.part[v] = v_load(rows.data + at * (line->is_row ? 4 : rows.stride) + v * VECTOR);
+    return group;
+}
+
+/* Places before `fresh` have been counted already. */
+INLINE void line_visit(line_pass pass, const line_walk *line, vgroup x, int64_t at, int64_t fresh, vgroup a, vgroup b,
+                       vgroup *held) {
+    static const float lane[LM_LINE_GROUP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    EACH_PART(v) {
+        const vfloat place = (float)at + (line->is_row ? v_load(lane + v * LANES) : (vfloat){0});
+        vfloat term = line_term(pass, line, x.part[v], line->is_row ? at + v * LANES : at, place, a.part[v], b.part[v]);
+        if (pass >= EXPONENTIALS)
+            v_store(line->to.data + at * (line->is_row ? 4 : line->to.stride) + v * VECTOR, term);
+        if (pass >= TOTAL && fresh)
+            term = v_select(place < (float)fresh, (vfloat){0}, term);
+        held->part[v] = line_join(pass, held->part[v], term);
+    }
+}
+
+/* Joins a row's lanes by halves. */
+INLINE vgroup line_gather(line_pass pass, vgroup group) {
+    LM_UNROLL
+    for (int half = GROUP_VECTORS / 2; half; half /= 2)
+        for (int v = 0; v < half; v++)
+            group.part[v] = line_join(pass, group.part[v], group.part[v + half]);
+    vfloat all = group.part[0];
+    LM_UNROLL
+    for (int half = LANES / 2; half; half /= 2) {
+        vfloat other;
+        LM_UNROLL
+        for (int i = 0; i < LANES; i++)
+            other[i] = all[i ^ half];
+        all = line_join(pass, all, other);
+    }
+    EACH_PART(v) group.part[v] = all;
+    return group;
+}
+
+INLINE vgroup line_sweep(line_pass pass, const line_walk *line, vgroup a, vgroup b) {
+    const lm_rows from = pass == SHARES ? line->to : line->from;
+    const int64_t length = line->how.length, step = line->is_row ? LM_LINE_GROUP : 1, last_at = length - step;
+    const vgroup last = line_load(line, from, last_at); /* before it is overwritten */
+    vgroup held;
+    EACH_PART(v) held.part[v] = v_splat(pass < TOTAL ? -INFINITY : 0);
+    int64_t at = 0;
+    for (; at < last_at; at += step)
+        line_visit(pass, line, line_load(line, from, at), at, 0, a, b, &held);
+    line_visit(pass, line, last, last_at, line->is_row ? at : 0, a, b, &held);
+    return line->is_row ? line_gather(pass, held) : held;
+}
+
+INLINE void line_give(const line_walk *line, vgroup result, float factor) {
+    if (line->is_row)
+        *(float *)line->to.data = result.part[0][0] * factor;
+    else
+        EACH_PART(v) v_store(line->to.data + v * VECTOR, result.part[v] * factor);
+}
+
+INLINE void line_apply(const line_walk *line) {
+    const float alpha = line->how.alpha, length = (float)line->how.length;
+    vgroup a = {0}, b = {0};
+    switch (line->how.op) {
+    case LM_LINE_SUM: line_give(line, line_sweep(TOTAL, line, a, b), alpha); break;
+    case LM_LINE_EXTREME:
+    case LM_LINE_EXTREME_PLACE:
+        a = line_sweep(SIGNED_PEAK, line, a, b);
+        if (line->how.op == LM_LINE_EXTREME)
+            line_give(line, a, alpha);
+        else
+            line_give(line, line_sweep(FIRST_MATCH, line, a, b), -1);
+        break;
+    case LM_LINE_SOFTMAX:
+        a = line_sweep(EXPONENTIALS, line, line_sweep(PEAK, line, a, b), b);
+        EACH_PART(v) a.part[v] = 1 / a.part[v];
+        line_sweep(SHARES, line, a, b);
+        break;
+    case LM_LINE_NORMALISE:
+        a = line_sweep(TOTAL, line, a, b);
+        EACH_PART(v) a.part[v] /= length;
+        b = line_sweep(SQUARES, line, a, b);
+        EACH_PART(v) b.part[v] = 1 / v_sqrt(b.part[v] / length + alpha);
+        line_sweep(AFFINE, line, a, b);
+        break;
+    }
+}
+
+static void along_rows(const lm_line_function *how, lm_rows to, lm_rows from, int64_t rows) {
+    for (line_walk line = {*how, true, to, from}; rows > 0; rows--) {
+        line_apply(&line);
+        line.to.data += to.stride;
+        line.from.data += from.stride;
+    }
+}
+
+static void down_columns(const lm_line_function *how, lm_rows to, lm_rows from, int64_t columns) {
+    for (line_walk line = {*how, false, to, from}; columns > 0; columns -= LM_LINE_GROUP) {
+        line_apply(&line);
+        line.to.data += sizeof(vgroup);
+        line.from.data += sizeof(vgroup);
+    }
+}
+
+#undef EACH_PART

@@ -1,0 +1,151 @@
+"""The steps other than convolutions."""
+
+import numpy as np
+import pytest
+from step_checks import LAYOUTS, Graph, check, values
+
+TYPES = [np.float32, np.uint8, np.int8]
+each_type = pytest.mark.parametrize("dtype", TYPES)
+each_layout = pytest.mark.parametrize("layout", LAYOUTS)
+
+POOLS = [
+    ((1, 16, 20, 20), {"kernel_shape": [5, 5], "pads": [2, 2, 2, 2]}),
+    ((2, 70, 23, 31), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    ((1, 3, 9, 14), {"kernel_shape": [3, 2], "strides": [2, 3], "ceil_mode": 1}),
+    ((1, 1, 12, 11), {"kernel_shape": [2, 3], "dilations": [2, 3], "pads": [1, 0, 1, 2]}),
+    ((1, 1100, 7, 7), {"kernel_shape": [7, 7]}),
+    ((2, 37, 19), {"kernel_shape": [4], "strides": [2], "pads": [1, 2]}),
+]
+
+
+@each_type
+@pytest.mark.parametrize(
+    ("op", "more"), [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})]
+)
+def test_pools(op, more, dtype):
+    for i, (shape, attributes) in enumerate(POOLS):
+        graph = Graph()
+        y = getattr(graph, op)(graph.real_input(shape, dtype, LAYOUTS[i % 3]), **attributes, **more)
+        check(graph, graph.stored(y, dtype), kernel="pool")
+
+
+def test_pools_write_inside_a_concatenation():
+    graph = Graph()
+    parts = [graph.Relu(graph.input(values((1, 24, 10, 10)), "last"))]
+    for _ in range(3):
+        parts.append(graph.MaxPool(parts[-1], kernel_shape=[5, 5], pads=[2, 2, 2, 2]))
+    plan = check(graph, graph.GlobalAveragePool(graph.Concat(*parts, axis=1)))
+    assert [step["kernel"] for step in plan[-5:]] == ["elementwise", "pool", "pool", "pool", "reduce"]
+
+
+SPANS = [
+    ((2, 45, 7, 9), [2, 3]),
+    ((1, 1300, 30, 10), [2, 3]),
+    ((3, 21, 50), [1]),
+    ((2, 5, 77), [-1]),
+    ((4, 6, 5), [0, 1, 2]),
+    ((40, 3, 1, 2), [0, 2]),
+]
+
+
+@each_type
+@each_layout
+@pytest.mark.parametrize("op", ["ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"])
+def test_reductions(op, layout, dtype):
+    for i, (shape, axes) in enumerate(SPANS):
+        if dtype != np.float32 and (
+            op == "ReduceSum" or (op == "ReduceMean" and len(axes) == len(shape) and layout != "dense")
+        ):
+            continue
+        graph = Graph()
+        y = getattr(graph, op)(graph.real_input(shape, dtype, layout), axes, keepdims=i % 2)
+        check(graph, graph.stored(y, dtype))
+
+
+@each_type
+@pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool"])
+def test_global_pools(op, dtype):
+    graph = Graph()
+    check(graph, graph.stored(getattr(graph, op)(graph.real_input((2, 50, 7, 6), dtype, "last")), dtype))
+
+
+LINES = [((1, 1001), 1), ((1, 443, 2), 2), ((1, 16, 4, 150), 1), ((2, 21, 19, 13), 1), ((3, 40, 197), -1), ((70, 9), 0)]
+
+
+@each_type
+@each_layout
+def test_softmax(layout, dtype):
+    for shape, axis in LINES:
+        graph = Graph()
+        y = graph.Softmax(graph.real_input(shape, dtype, layout), axis=axis)
+        check(graph, graph.stored(y, dtype, 1 / 256), kernel="lines", steps=1)
+
+
+@each_type
+@each_layout
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+def test_first_place_of_an_extreme(op, layout, dtype):
+    for i, (shape, axis) in enumerate(LINES):
+        graph = Graph()
+        check(graph, getattr(graph, op)(graph.real_input(shape, dtype, layout), axis=axis, keepdims=i % 2))
+
+
+@pytest.mark.parametrize("length", [5, 40])
+def test_lines_with_infinities_and_nans(length):
+    x = values((5, length))
+    x[0, 3], x[1, 2], x[2], x[3, [1, 4]] = -np.inf, np.nan, -np.inf, np.nan
+    graph = Graph()
+    name = graph.input(x)
+    check(graph, graph.Softmax(name), graph.ReduceMax(name, [1]), graph.ArgMin(name, axis=1), ort=False)
+
+
+@each_layout
+def test_layer_normalisation(layout):
+    for shape, axis in [((2, 50, 48), -1), ((3, 7, 10), -1), ((2, 6, 5, 9), 2), ((1, 9, 197), 2)]:
+        graph = Graph()
+        x = graph.input(values(shape) + 3, layout)
+        check(graph, graph.LayerNormalization(x, values(shape[axis:], seed=1), values(shape[axis:], seed=2), axis=axis))
+
+
+@each_type
+@each_layout
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_resize(mode, layout, dtype):
+    cases = [
+        ((1, 40, 10, 12), (20, 24), "asymmetric"),
+        ((2, 21, 5, 7), (33, 49), "align_corners"),
+        ((1, 3, 16, 16), (8, 32), "half_pixel"),
+        ((1, 1, 9, 4), (9, 16), "pytorch_half_pixel"),
+    ]
+    for i, (shape, size, transform) in enumerate(cases):
+        graph = Graph()
+        x = graph.real_input(shape, dtype, layout)
+        y = graph.Resize(x, "", "", [*shape[:2], *size], mode=mode, coordinate_transformation_mode=transform)
+        y = graph.stored(y, dtype)
+        check(
+            graph,
+            graph.Transpose(y, perm=[0, 2, 3, 1]) if i % 2 else y,
+            kernel="pick" if mode == "nearest" else "resize",
+        )
+
+
+@each_type
+@each_layout
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_pad(mode, layout, dtype):
+    for pads in [[0, 0, 1, 2, 0, 0, 3, 1], [0, 0, 0, 0, 0, 7, 0, 0], [1, 2, 0, 3, 0, 1, 2, 0]]:
+        graph = Graph()
+        check(
+            graph,
+            graph.Pad(graph.input(values((2, 12, 9, 40), dtype), layout), pads, dtype(7), mode=mode),
+            kernel="pick",
+        )
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64, np.int16])
+def test_tile_and_gather(layout, dtype):
+    graph = Graph()
+    x = graph.input(values((2, 5, 6, 7), dtype), layout)
+    gathered = [graph.Gather(x, [[1, -1, 0], [0, 0, 1]], axis=axis) for axis in range(4)]
+    check(graph, graph.Tile(x, [1, 2, 1, 3]), graph.Gather(x, [4, 2], axis=1), graph.Gather(x, 3, axis=2), *gathered)
