@@ -112,7 +112,9 @@ void lm_print_description(FILE *stream, const json_t *description) {
         if (json_is_null(value))
             continue;
         fprintf(stream, "%-12s", keys[i]);
-        if (count)
+        if (count && !json_integer_value(count))
+            fputs("by index", stream);
+        else if (count)
             fprintf(stream, "%" JSON_INTEGER_FORMAT " names", json_integer_value(count));
         else
             lm_text_write(stream,

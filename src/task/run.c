@@ -126,6 +126,10 @@ static lamina_status use(void *context, const char *path) {
     for (int64_t item = 0, batch = batch_of(self, path); item < batch; item++) {
         lm_predictions predictions;
         LM_TRY(lm_predictor_decode(predictor, selection, item, &predictions));
+        /* A quantised softmax leaves most classes at exactly 0, and those are in no order. */
+        while (!self->options->common.vision.top && predictions.count > 1 &&
+               predictions.items[predictions.count - 1].score == 0)
+            predictions.count--;
         json_t *result = lm_json_result(predictor, path, is_photo(path), batch > 1 ? item : -1, &predictions);
         const lamina_status status = result ? report(self, result) : lm_out_of_memory();
         json_decref(result);

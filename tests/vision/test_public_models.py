@@ -47,7 +47,7 @@ def test_top_1_is_within_a_point_of_the_formats_own_engine(cli, corpus, tmp_path
     results = run_json(cli, "run", model, *photos, "--save-inputs", tmp_path)["results"]
     tensors = [np.load(path) for path in sorted(tmp_path.glob("*/*.npy"))]
     if name.endswith(".onnx"):
-        session = ort_session(model, optimise=True)
+        session = ort_session(model)
         scores = [session.run(None, {session.get_inputs()[0].name: tensor})[0] for tensor in tensors]
     else:
         interpreter = litert_interpreter(model)
