@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 import pytest
 from graph_maker import RandomGraph
+from integer_form import integer_form
 
 from support import assert_close, run_lamina, run_ort
 
@@ -34,31 +35,38 @@ def settings(seed):
     return [{}, *({option: pick(values) for option, values in choices.items()} for _ in range(2))]
 
 
-def check_layers_against_ort(graph, outputs):
+def check_layers_against_ort(graph, model):
     """Each layer, given ONNX Runtime's inputs, is within a step of it. If none differs, nor may the whole graph."""
     names = graph.outputs | graph.stored
     expected = dict(zip(names, run_ort(graph.exposed_model(), graph.feed), strict=True))
-    given = {f"given_{name}": expected[name] for name in graph.stored}
-    layers = run_lamina(graph.layered_model(), graph.feed | given, isa="reference")
-    steps = {name: np.abs(y.astype(int) - expected[name]).max() for name, y in zip(graph.stored, layers, strict=True)}
-    assert max(steps.values()) <= 1, f"steps from ONNX Runtime: {steps}"
-    if not any(steps.values()):
-        assert_close(outputs, [expected[name] for name in graph.outputs], 0)
+    feed = graph.feed | {f"given_{name}": expected[name] for name in graph.stored}
+    layered = graph.layered_model().SerializeToString()
+    for isa in ("reference", None):
+        layers = zip(graph.stored, run_lamina(layered, feed, isa=isa), strict=True)
+        steps = {name: int(np.abs(y.astype(int) - expected[name]).max()) for name, y in layers}
+        assert max(steps.values()) <= 1, f"with isa {isa}, steps from ONNX Runtime: {steps}"
+        if not any(steps.values()):
+            assert_close(run_lamina(model, graph.feed, isa=isa), [expected[name] for name in graph.outputs], 0)
 
 
 def check(seed):
     graph = RandomGraph(seed)
-    model = graph.model().SerializeToString()
-    reference = run_lamina(model, graph.feed, isa="reference")
-    if graph.quantised:
-        check_layers_against_ort(graph, reference)
+    model = graph.model()
+    runs = [(model, options) for options in settings(seed)]
+    if not graph.quantised:
+        expected = run_lamina(model, graph.feed, isa="reference")
+        assert_close(expected, run_ort(model, graph.feed))
     else:
-        assert_close(reference, run_ort(model, graph.feed))
-    for options in settings(seed):
+        check_layers_against_ort(graph, model)
+        # The references run QDQ as written, in float, so it is on the integer form that they give every bit.
+        exact = integer_form(model)
+        expected = run_lamina(exact, graph.feed, isa="reference") if exact else run_lamina(model, graph.feed)
+        runs += [(exact, {})] if exact else []
+    for form, options in runs:
         try:
-            assert_close(run_lamina(model, graph.feed, **options), reference, 0 if graph.quantised else None)
+            assert_close(run_lamina(form, graph.feed, **options), expected, 0 if graph.quantised else None)
         except (AssertionError, RuntimeError) as error:
-            raise AssertionError(f"with {options}: {error}") from error
+            raise AssertionError(f"with {options if form is model else 'QLinear operators'}: {error}") from error
 
 
 @pytest.mark.parametrize("first", SEEDS[::ROUND])
