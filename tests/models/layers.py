@@ -62,13 +62,24 @@ def _tflite_taps(tree, hybrid):
     return [index for index in taps if index not in graph.inputs and index not in graph.outputs]
 
 
+def _run_hybrid(content, feed):
+    """LiteRT's kernels round a hybrid layer's input in several ways, which differ by more than a step. Lamina's is that
+    of the reference kernel for per-channel weights, so a lone scale is repeated for each channel."""
+    tree = unpack(content)
+    for tensor in tree.subgraphs[0].tensors:
+        encoding = tensor.quantization
+        if tensor.type == schema.TensorType.INT8 and len(encoding.scale) == 1:
+            encoding.scale, encoding.zeroPoint = np.repeat(encoding.scale, tensor.shape[0]), [0] * tensor.shape[0]
+            encoding.scale[-1] = np.nextafter(encoding.scale[0], np.float32(1))  # equal scales count as one
+    return run_litert(pack(tree), feed, "BUILTIN_REF")
+
+
 def _tflite_layers(model, feed):
     tree = unpack(model.path.read_bytes())
     graph, taps = tree.subgraphs[0], _tflite_taps(tree, model.kind == "hybrid")
     tree.signatureDefs = None
     graph.outputs = [*taps, *graph.outputs]
-    # LiteRT's kernel sets quantise a hybrid layer's input differently, and Lamina follows the reference one.
-    expected = run_litert(pack(tree), feed, "BUILTIN_REF" if model.kind == "hybrid" else "AUTO")
+    expected = _run_hybrid(pack(tree), feed) if model.kind == "hybrid" else run_litert(pack(tree), feed)
     given = {index: len(graph.tensors) + position for position, index in enumerate(taps)}
     for index in taps:
         graph.tensors.append(copy.copy(graph.tensors[index]))

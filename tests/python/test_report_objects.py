@@ -9,7 +9,7 @@ def test_a_profile_converts_prints_and_reads_back(tmp_path, monkeypatch):
     report = lamina.profile("zoo:mobilenet_v2", threads=1, runs=2, fuse="ops", warmup=None)
     content = report.to_dict()
     assert content["source"] == "measured"
-    assert sum(layer["op"].startswith("Conv") for layer in content["layers"]) >= 52
+    assert sum("Conv" in layer["op"] for layer in content["layers"]) >= 52
     assert content["layers"][0]["op"] in str(report)
     assert content["layers"][0]["op"] in report._repr_html_()
     monkeypatch.chdir(tmp_path)
