@@ -3,7 +3,7 @@ BUILD ?= build
 VENV ?= $(BUILD)/venv
 DIST ?= dist
 FUZZ_SECONDS ?= 900
-FUZZ_FORMATS ?= onnx tflite npy
+FUZZ_FORMATS ?= onnx tflite npy report
 JOBS ?= $(shell nproc)
 
 python := $(abspath $(VENV))/bin/python
@@ -40,6 +40,7 @@ test: dev
 	$(python) -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
 test-full: venv
+	-@scripts/install-packages browser
 	@echo "Installing PyTorch, several gigabytes, into $(VENV) unless it is there"
 	$(python) -m pip install -q -r bench/requirements-families.txt
 	$(MAKE) test ARGS="--full all $(ARGS)"
@@ -70,6 +71,7 @@ fuzz: venv
 	$(call cmake,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang -DLAMINA_FUZZ=ON -DLAMINA_TOOLS=OFF -DCMAKE_BUILD_TYPE=None \
 		-DCMAKE_C_FLAGS=-O1 -DLAMINA_SANITIZE=address$(comma)undefined)
 	$(python) tests/fuzz/fuzz_seeds.py $(BUILD)/fuzz/corpus
+	$(python) tests/report/report_samples.py $(BUILD)/fuzz/corpus/report
 	cd $(BUILD)/fuzz && for format in $(FUZZ_FORMATS); do setarch -R ./fuzz_$$format -max_total_time=$(FUZZ_SECONDS) \
 		-max_len=16384 -timeout=25 -artifact_prefix=$$format- corpus/$$format || exit; done
 

@@ -154,10 +154,14 @@ static lamina_status find_unfused(const search *self) {
         return LAMINA_OK;
     const char *ops;
     LM_TRY(list_ops(self, &found, &ops));
-    const char *fix = self->own
-                          ? "Run with `--fuse all`; a step stays apart if something else reads the tensor before it."
-                          : "Fold biases, normalisation and padding into the convolutions on export, and turn on "
-                            "the compiler's fusion; `lamina profile` times the model with them fused.";
+    const char *fix = "Fold biases, normalisation and padding into the convolutions on export, and turn on the "
+                      "compiler's fusion; `lamina profile` times the model with them fused.";
+    if (self->own && lm_report_detail(report, LM_DETAIL_FUSION))
+        fix = "Run with `--fuse all`.";
+    else if (self->own)
+        fix =
+            "They stay apart where the tensor in between is reshaped or has other readers. Apply them directly to the "
+            "convolution's output on export, or if they decode a head, cut it off with `lamina cut`.";
     return add(self, LM_FINDING_UNFUSED, &found, found.time_us,
                lm_arena_printf(report->arena,
                                "%d unfused step%s beside convolutions (%s): %s. Each is one more pass over a tensor "

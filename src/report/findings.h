@@ -6,6 +6,9 @@
 /* The reason that layers carry when float activations meet integer weights; its finding has a fix of its own. */
 #define LM_REASON_HYBRID "the file is hybrid (int8 weights with float activations), which the accelerator refuses"
 
+/* The key of a detail that a measurement has when fusion was held back. */
+#define LM_DETAIL_FUSION "Fusion"
+
 /* Adds the findings of each kind that the report has none of, and sorts all by the time that they would save. */
 lamina_status lm_report_find(lm_report *report);
 

@@ -99,8 +99,8 @@ static lamina_status describe_ports(lm_tensor *const *tensors, int count, lm_are
 lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs *model, const lm_graph *graph) {
     struct stat file;
     report->model = model->path;
-    report->kind = lm_graph_kind(model->graph);
-    if (stat(model->path, &file) == 0 && S_ISREG(file.st_mode))
+    report->kind = lm_text_or(report->kind, lm_graph_kind(model->graph));
+    if (!lm_known(report->model_bytes) && stat(model->path, &file) == 0 && S_ISREG(file.st_mode))
         report->model_bytes = (double)file.st_size;
     if (model->graph->format == LM_FORMAT_BUILT)
         LM_TRY(lm_names_add(&report->notes, report->arena,
@@ -114,12 +114,20 @@ lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs 
 
 static lamina_status index_name(lm_map *nodes, lm_arena *arena, const char *name, lm_node *node) {
     const char *key;
+    LM_ALLOCATED(name);
     LM_ALLOCATED(key = lm_match_key(arena, name));
     return lm_map_put(nodes, arena, key, node);
 }
 
-/* By the match keys of their own names and, where no node has it, of their outputs' names. */
+/* TFLite's converter names a tensor after all that it fused, and the first of those is what other tools call it. */
+static const char *first_name(lm_arena *arena, const char *name) {
+    return strchr(name, ';') ? lm_arena_substring(arena, name, strcspn(name, ";")) : name;
+}
+
+/* By the match keys of their first names, their outputs' names and their own, each taking precedence over the last. */
 static lamina_status index_nodes(const lm_graph *graph, lm_arena *arena, lm_map *nodes) {
+    for (int i = 0; i < graph->node_count; i++)
+        LM_TRY(index_name(nodes, arena, first_name(arena, graph->nodes[i]->name), graph->nodes[i]));
     for (int i = 0; i < graph->tensor_count; i++)
         if (graph->tensors[i]->producer && graph->tensors[i]->name)
             LM_TRY(index_name(nodes, arena, graph->tensors[i]->name, graph->tensors[i]->producer));
@@ -136,6 +144,8 @@ static lamina_status find_node(const lm_map *nodes, lm_arena *arena, const char 
 }
 
 static lamina_status add_tensors(lm_layer *layer, lm_arena *arena, const lm_node *node) {
+    if (strchr(node->name, ';'))
+        LM_TRY(lm_names_add(&layer->tensors, arena, first_name(arena, node->name)));
     for (int i = 0; i < node->output_count; i++)
         if (node->output[i] && node->output[i]->name && strcmp(node->output[i]->name, node->name) != 0)
             LM_TRY(lm_names_add(&layer->tensors, arena, node->output[i]->name));
@@ -179,6 +189,9 @@ lamina_status lm_report_add_plan(lm_report *report, const lm_model_inputs *model
     lm_map nodes = {0};
     LM_TRY(index_nodes(model->graph, report->arena, &nodes));
     LM_ALLOCATED(report->device = lm_arena_printf(report->arena, "%s, %s", lm_processor_name().text, plan->isa));
+    if (model->options->session.fuse != LAMINA_FUSE_ALL)
+        LM_TRY(lm_report_add_detail(report, LM_DETAIL_FUSION,
+                                    model->options->session.fuse == LAMINA_FUSE_OPS ? "ops" : "none"));
     report->threads = plan->threads;
     report->arena_bytes = (double)plan->arena_bytes;
     report->weight_bytes = (double)plan->weight_bytes;
@@ -291,6 +304,7 @@ static lamina_status match_layer(matcher *self, lm_layer *layer, bool *matched) 
 lamina_status lm_report_match_graph(lm_report *report, const lm_graph *graph, int *matched) {
     matcher self = {.arena = report->arena};
     LM_TRY(index_nodes(graph, self.arena, &self.nodes));
+    const double stated_ops = lm_report_sum(report, ops);
     bool on_npu = false;
     *matched = 0;
     for (int i = 0; i < report->layer_count; i++) {
@@ -299,6 +313,12 @@ lamina_status lm_report_match_graph(lm_report *report, const lm_graph *graph, in
         *matched += found;
         on_npu |= report->layers[i].unit == LM_UNIT_NPU;
     }
+    /* Layers that did not match would be missing from a sum over the layers. */
+    double macs = NAN, ops = NAN;
+    for (int i = 0; i < graph->node_count; i++)
+        add_cost(graph->nodes[i], &macs, &ops);
+    report->macs = lm_known_or(report->macs, macs);
+    report->ops = lm_known_or(report->ops, lm_known_or(stated_ops, ops));
     if (on_npu && *matched && strcmp(lm_graph_kind(graph), "hybrid") == 0)
         lm_report_blame_hybrid(report);
     return LAMINA_OK;

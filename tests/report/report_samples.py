@@ -284,6 +284,17 @@ def own(layers, **report):
     return json.dumps({"schema": 1, "source": "measured", "total_us": total, "layers": rows, **report})
 
 
+_table = "| # | Layer | Op | Time us | Share |\n| 0 | a +1 | Conv | 5.0 | 50% |\n| | Total | | 10.0 | 100% |\n"
+OWN = {
+    "own_json": own(
+        [("a", "Conv", 5, {"unit": "npu", "parts": [{"name": "a", "macs": 9}], "floor_us": 1})], total_us=10
+    ),
+    "own_csv": "row,name,origin,op,unit,kernel,precision,shape,time_us\n0,a,a | b,Conv,npu,,,,5\ntotal,,,,,,,,10\n",
+    "own_markdown": f"# m\n- **Source** measured\n## Layers\n{_table}## By operator\n",
+    "own_text": f"m\nSource      measured\nLayers\n{_table.replace('|', ' ')}By operator\n",
+}
+
+
 def rows_of(report):
     return [(layer["name"], layer["op"], layer["time_us"]) for layer in report["layers"]]
 
@@ -292,3 +303,5 @@ if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
     for name, sample in SAMPLES.items():
         Path(sys.argv[1], name).write_text(sample.text)
+    for name, text in OWN.items():
+        Path(sys.argv[1], name).write_text(text)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from report_samples import PERFCHECK, PYVLOVA, SAMPLES, TRTEXEC, VELA, own, rows_of
+from report_samples import OWN, PERFCHECK, PYVLOVA, SAMPLES, TRTEXEC, VELA, own, rows_of
 
 PASTINGS = {
     "clean": lambda text: text,
@@ -62,6 +62,23 @@ def test_a_report_past_the_limit_is_refused(cli, saved):
 def test_a_table_that_is_cut_short_has_no_total(show):
     report = show(PERFCHECK[: PERFCHECK.index("5      to")])
     assert len(report["layers"]) == 4 and report["total_us"] is None and "may be missing" in report["notes"][0]
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_laminas_layouts_with_few_columns(show, name):
+    report = show(OWN[name])
+    assert (rows_of(report), report["remainder_us"]) == ([("a", "Conv", 5)], 5)
+
+
+@pytest.mark.parametrize("separator", [",", ";", '","'])
+def test_a_tflite_csv_that_was_saved_again(show, separator):
+    sample = SAMPLES["tflite_csv"]
+    text = sample.text.replace("NHWC, ", "NHWC!").replace(", ", separator).replace("NHWC!", "NHWC, ")
+    assert rows_of(show(text.replace("]:7", "]:7" + separator))) == sample.layers
+
+
+def test_layers_of_one_name_stay_apart(show):
+    assert [us for *_, us in rows_of(show(SAMPLES["openvino_csv"].text.replace("c_to_x", "c")))] == [1500, 500]
 
 
 def test_standard_input(cli):
@@ -175,6 +192,10 @@ def test_what_the_real_reports_fail_to_say(show, corpus):
     text = show(reports / "vlab_stm32mp257_yolov5.txt")["findings"][0]["text"]
     assert "62 convolutions" in text and "hybrid" in text
     assert show(reports / "zhouyi_z1_mobilenet_v2.json")["ops"] == 615_198_122
+    zhouyi = show(
+        reports / "zhouyi_z1_mobilenet_v2.json", "--model", corpus / "models/mobilenet_v2_1.0_224_quant.tflite"
+    )
+    assert (zhouyi["ops"], zhouyi["layers"][1]["macs"]) == (615_198_122, 112 * 112 * 32 * 27)
     assert show(reports / "pyvlova_gtx1060_mobilenet_v2.md")["other_series"][0]["total_us"] == 1681.494
     layout, uncosted = show(reports / "kneron_kl720_yolov5n.txt")["findings"]
     assert "lamina cut" in layout["text"] and round(layout["saves_us"]) == 29840 and len(uncosted["layers"]) == 42

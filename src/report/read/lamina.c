@@ -141,6 +141,9 @@ lamina_status lm_read_lamina_csv(lm_report *report, char *text, char *marker) {
         } else if (strcmp(lm_row_text(row, label), "remainder") == 0) {
             report->remainder = layer->name;
             report->layer_count--;
+        } else {
+            double index;
+            LM_TRY(lm_row_number(&table, row, label, &index));
         }
     }
     return ended ? LAMINA_OK : lm_read_note_cut_short(report);

@@ -32,7 +32,7 @@ typedef lamina_status row_reader(lm_report *report, const lm_words *words, int f
 /* Calls `read_row` on the words of each row after its index. */
 static lamina_status read_rows(lm_report *report, const char *text, const char *header, row_reader *read_row) {
     lm_words words;
-    LM_TRY(lm_words_split(report->arena, header, &words));
+    LM_TRY(lm_words_split(report->arena, header, LM_SPACES, &words));
     double index;
     int at = 0;
     while (at < words.count && !is_index(words.items[at], &index))

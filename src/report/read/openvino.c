@@ -10,13 +10,26 @@ typedef struct counter {
     double milliseconds;
 } counter;
 
-/* A layer that was fused into another is listed, and not executed. `key` tells it from others of its name. */
-static lamina_status add_counter(lm_samples *samples, const counter *row, const char *key) {
-    lm_arena *arena = samples->report->arena;
+typedef struct counters {
+    lm_samples samples;
+    int place; /* in the current block; it tells layers apart, since the console shortens their names */
+} counters;
+
+static lamina_status end_block(counters *self, double milliseconds) {
+    const bool empty = !self->place;
+    self->place = 0;
+    return empty ? LAMINA_OK : lm_samples_end_run(&self->samples, 1e3 * milliseconds);
+}
+
+/* A layer that was fused into another is listed, and not executed. */
+static lamina_status add_counter(counters *self, const counter *row) {
+    lm_arena *arena = self->samples.report->arena;
     lm_layer *layer;
+    const char *key;
+    LM_ALLOCATED(key = lm_arena_printf(arena, "%d %s", self->place++, row->name));
     if (!lm_ends_with(row->status, "EXECUTED"))
         return LAMINA_OK;
-    LM_TRY(lm_samples_add(samples, key, 1e3 * row->milliseconds, &layer));
+    LM_TRY(lm_samples_add(&self->samples, key, 1e3 * row->milliseconds, &layer));
     if (!layer)
         return LAMINA_OK;
     LM_ALLOCATED(layer->name = lm_arena_string(arena, row->name));
@@ -25,15 +38,15 @@ static lamina_status add_counter(lm_samples *samples, const counter *row, const 
     return strcmp(row->type, "Reorder") == 0 ? LAMINA_OK : lm_names_add(&layer->origin, arena, layer->name);
 }
 
-static lamina_status finish(lm_samples *samples) {
-    samples->report->remainder = "rounding, and variation between requests";
-    return lm_samples_finish(samples);
+static lamina_status finish(counters *self) {
+    self->samples.report->remainder = "rounding, and variation between requests";
+    return lm_samples_finish(&self->samples);
 }
 
 lamina_status lm_read_openvino_csv(lm_report *report, char *text, char *marker) {
     static const char *const titles[] = {"layerName", "exec*", "layerType", "*Time (ms)", "*%", NULL};
     const double sorted_total = lm_number_after(text, "Total time:");
-    lm_samples samples = {.report = report};
+    counters self = {.samples.report = report};
     lm_table table;
     int name, status, type, time;
     LM_TRY(
@@ -48,45 +61,45 @@ lamina_status lm_read_openvino_csv(lm_report *report, char *text, char *marker) 
                          lm_row_text(row, kernel), NAN};
         LM_TRY(lm_row_number(&table, row, time, &cells.milliseconds));
         if (strcmp(cells.name, "Total") == 0 && !*cells.status)
-            LM_TRY(lm_samples_end_run(&samples, 1e3 * cells.milliseconds));
+            LM_TRY(end_block(&self, cells.milliseconds));
         else
-            LM_TRY_IN(add_counter(&samples, &cells, cells.name), "line %d", row->line);
+            LM_TRY_IN(add_counter(&self, &cells), "line %d", row->line);
     }
-    if (!samples.run && lm_known(sorted_total))
-        LM_TRY(lm_samples_end_run(&samples, 1e3 * sorted_total));
-    return finish(&samples);
+    if (lm_known(sorted_total))
+        LM_TRY(end_block(&self, sorted_total));
+    return finish(&self);
 }
 
-static lamina_status read_block(lm_samples *samples, const json_t *block) {
+static lamina_status read_block(counters *self, const json_t *block) {
     const json_t *nodes;
     LM_TRY(lm_json_get_array(block, "nodes", &nodes));
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
         const counter row = {lm_json_peek(node, "name"), lm_json_peek(node, "status"), lm_json_peek(node, "node_type"),
                              lm_json_peek(node, "exec_type"), lm_json_get_number(node, "real_time")};
-        LM_TRY(add_counter(samples, &row, row.name));
+        LM_TRY(add_counter(self, &row));
     }
-    return lm_samples_end_run(samples, 1e3 * lm_json_get_number(block, "total_real_time"));
+    return end_block(self, lm_json_get_number(block, "total_real_time"));
 }
 
 static lamina_status visit_counters(void *context, const json_t *root) {
-    lm_samples samples = {.report = context};
+    counters self = {.samples.report = context};
     const json_t *blocks = json_object_get(root, "detailed_performance");
     for (size_t i = 0; i < json_array_size(blocks); i++)
-        LM_TRY(read_block(&samples, json_array_get(blocks, i)));
+        LM_TRY(read_block(&self, json_array_get(blocks, i)));
     if (!blocks)
-        LM_TRY(read_block(&samples, json_object_get(root, "avg_performance")));
-    LM_REQUIRE(samples.report->layer_count, "it lists no executed layer; ask for -report_type detailed_counters");
-    return finish(&samples);
+        LM_TRY(read_block(&self, json_object_get(root, "avg_performance")));
+    LM_REQUIRE(self.samples.report->layer_count, "it lists no executed layer; ask for -report_type detailed_counters");
+    return finish(&self);
 }
 
 lamina_status lm_read_openvino_json(lm_report *report, char *text, char *marker) {
     return lm_json_visit_object(text, marker, visit_counters, report);
 }
 
-/* "NAME STATUS layerType: A execType: B realTime (ms): 0.1 ...". Names are shortened, so rows go by their place. */
-static lamina_status read_console_row(lm_samples *samples, const lm_words *words, int at, int place) {
-    lm_arena *arena = samples->report->arena;
+/* "NAME STATUS layerType: A execType: B realTime (ms): 0.1 ...". */
+static lamina_status read_console_row(counters *self, const lm_words *words, int at) {
+    lm_arena *arena = self->samples.report->arena;
     const char *rest, *kernel;
     LM_ALLOCATED(rest = lm_words_text(words, at, at + 7 < words->count ? at + 7 : words->count, arena));
     LM_REQUIRE((kernel = lm_text_after(rest, "execType")) && strstr(rest, "realTime (ms)"),
@@ -96,24 +109,23 @@ static lamina_status read_console_row(lm_samples *samples, const lm_words *words
     LM_ALLOCATED(row.status = lm_words_text(words, at - 1, at, arena));
     LM_ALLOCATED(row.type = lm_words_text(words, at + 1, at + 2, arena));
     LM_ALLOCATED(row.kernel = lm_arena_substring(arena, kernel, strcspn(kernel, " \t\n")));
-    return add_counter(samples, &row, lm_as_exact(place).text);
+    return add_counter(self, &row);
 }
 
 lamina_status lm_read_openvino_log(lm_report *report, char *text, char *marker) {
     (void)marker;
-    lm_samples samples = {.report = report};
+    counters self = {.samples.report = report};
     lm_words words;
-    LM_TRY(lm_words_split(report->arena, text, &words));
-    for (int at = 2, place = 0; at + 2 < words.count; at++) {
+    LM_TRY(lm_words_split(report->arena, text, LM_SPACES, &words));
+    for (int at = 2; at + 2 < words.count; at++) {
         const lm_word *word = &words.items[at];
         double milliseconds;
         if (lm_word_is(*word, "layerType:")) {
-            LM_TRY_IN(read_console_row(&samples, &words, at, place++), "line %d", lm_line_of(text, word->at));
-        } else if (place && lm_word_is(word[-1], "Total") && lm_word_is(*word, "time:") &&
+            LM_TRY_IN(read_console_row(&self, &words, at), "line %d", lm_line_of(text, word->at));
+        } else if (lm_word_is(word[-1], "Total") && lm_word_is(*word, "time:") &&
                    lm_word_number(word[1], "", &milliseconds)) {
-            LM_TRY(lm_samples_end_run(&samples, 1e3 * milliseconds));
-            place = 0;
+            LM_TRY(end_block(&self, milliseconds));
         }
     }
-    return finish(&samples);
+    return finish(&self);
 }

@@ -3,7 +3,6 @@
 #include <csv.h>
 #include <ctype.h>
 #include <fnmatch.h>
-#include <strings.h>
 
 #include "report/fields.h"
 #include "report/read/words.h"
@@ -124,14 +123,15 @@ static bool runs_on(const lm_row *header) {
     return false;
 }
 
-static bool is_data(const lm_table *table, const lm_row *row, int least_cells) {
-    bool has_content = false, repeats_header = true;
+static bool is_data(const lm_row *row, const lm_table_layout *layout) {
+    bool has_content = false, has_title = false, has_number = false;
     for (int i = 0; i < row->cells.count; i++) {
         const char *cell = row->cells.items[i];
         has_content |= cell[strspn(cell, "-=: ")] != 0;
-        repeats_header &= i >= table->titles.count || strcmp(cell, table->titles.items[i]) == 0;
+        has_title |= strcmp(cell, layout->title) == 0;
+        has_number |= is_number(cell);
     }
-    return row->cells.count >= least_cells && has_content && !repeats_header;
+    return row->cells.count >= layout->least_cells && has_content && (has_number || !has_title);
 }
 
 /* Some tools write a last column of names with no quotes, whatever they hold. */
@@ -192,7 +192,7 @@ lamina_status lm_table_read(lm_arena *arena, const char *text, const char *heade
     LM_REQUIRE(self.row_count && self.rows[0].cells.count <= MOST_TITLES, "the table's header cannot be made out");
     *table = (lm_table){.titles = self.rows[0].cells, .rows = self.rows};
     for (int i = 1; i < self.row_count; i++) {
-        if (is_data(table, &self.rows[i], layout->least_cells)) {
+        if (is_data(&self.rows[i], layout)) {
             LM_TRY(check_length(table, &self.rows[i], separator, arena));
             table->rows[table->row_count++] = self.rows[i];
         }

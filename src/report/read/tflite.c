@@ -62,7 +62,8 @@ static int name_end(const lm_words *words, int first, bool lined) {
     for (; end < words->count && !words->items[end].starts_line && !lm_word_is_rule(words->items[end]); end++) {
         const lm_word last = words->items[end - 1];
         const char *colon = memrchr(last.at, ':', (size_t)last.length);
-        if (!lined && colon && all_digits(colon + 1, last.at + last.length))
+        if (!lined && colon && (*words->items[first].at != '[' || colon[-1] == ']') &&
+            all_digits(colon + 1, last.at + last.length))
             break;
     }
     return end;
@@ -77,8 +78,7 @@ static lamina_status read_row(lm_report *report, const lm_words *words, int firs
     char *type, *name;
     LM_ALLOCATED(type = lm_words_text(words, first, percentages - figures, report->arena));
     LM_ALLOCATED(name = lm_words_text(words, percentages + 4, end, report->arena));
-    if (lm_ends_with(type, ","))
-        type[strlen(type) - 1] = 0;
+
     lm_layer *layer;
     LM_TRY(add_node(report, name, &layer, &index));
     layer->op = strcmp(type, "-") == 0 ? NULL : type;
@@ -112,8 +112,11 @@ static lamina_status read_run_order(lm_report *report, const char *text, const c
     const char *header = strstr(block, "node type"), *last = header ? strcasestr(header, "name") : NULL;
     LM_REQUIRE(last, "the table of nodes has no header");
     const int figures = memmem(header, (size_t)(last - header), "start", strlen("start")) ? 3 : 2;
+    /* A spreadsheet may have saved the CSV again, with quotes or semicolons. */
+    char separators[] = LM_SPACES "\"?";
+    separators[strlen(separators) - 1] = header[strlen("node type") + strspn(header + strlen("node type"), "]\"")];
     lm_words words;
-    LM_TRY(lm_words_split(report->arena, last, &words));
+    LM_TRY(lm_words_split(report->arena, last, separators, &words));
     const bool lined = words.items[1].starts_line;
     int first = 1;
     for (int percentages; (percentages = find_percentages(&words, first)) >= 0;) {
@@ -123,8 +126,7 @@ static lamina_status read_run_order(lm_report *report, const char *text, const c
         first = end;
     }
     LM_REQUIRE(report->layer_count || lm_word_is_rule(words.items[first]),
-               "line %d: the table's cells are not set apart by tabs, spaces, or a comma and a space",
-               lm_line_of(text, header));
+               "line %d: no row under this header has benchmark_model's columns", lm_line_of(text, header));
     drop_parents(report);
     return strstr(last, "Top by") ? LAMINA_OK : lm_read_note_cut_short(report);
 }

@@ -64,7 +64,8 @@ lamina_status lm_read_vela_layers(lm_report *report, char *text, char *marker) {
                          &table));
     LM_TRY(lm_table_require(&table, "Name", &name));
     for (const lm_row *row = table.rows; row < table.rows + table.row_count; row++)
-        LM_TRY(read_layer(report, &table, row, lm_row_text(row, name)));
+        if (*lm_row_text(row, lm_table_column(&table, "NNG Operator", 0)))
+            LM_TRY(read_layer(report, &table, row, lm_row_text(row, name)));
     if (summary)
         return lm_read_vela_summary(report, text, summary);
     return lm_names_add(&report->notes, report->arena,

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-lamina_status lm_words_split(lm_arena *arena, const char *text, lm_words *words) {
+lamina_status lm_words_split(lm_arena *arena, const char *text, const char *separators, lm_words *words) {
     *words = (lm_words){0};
     for (size_t length = 1; length; text += length) {
-        const size_t gap = strspn(text, " \t\n");
+        const size_t gap = strspn(text, separators);
         const bool starts_line = memchr(text, '\n', gap) != NULL;
         text += gap;
-        length = strcspn(text, " \t\n");
+        length = strcspn(text, separators);
         LM_PUSH(arena, words->items, words->count, (lm_word){text, (int)length, starts_line});
     }
     words->count--;
@@ -38,10 +38,7 @@ const char *lm_scan_number(const char *text, double *value) {
 bool lm_word_number(lm_word word, const char *suffix, double *value) {
     *value = NAN;
     const char *end = strncmp(word.at, "nan", 3) == 0 ? word.at + 3 : lm_scan_number(word.at, value);
-    if (!end || strncmp(end, suffix, strlen(suffix)) != 0)
-        return false;
-    end += strlen(suffix);
-    return end + (*end == ',') == word.at + word.length;
+    return end && end + strlen(suffix) == word.at + word.length && strncmp(end, suffix, strlen(suffix)) == 0;
 }
 
 char *lm_words_text(const lm_words *words, int first, int end, lm_arena *arena) {

@@ -15,12 +15,14 @@ typedef struct lm_words {
     int count;
 } lm_words;
 
-lamina_status lm_words_split(lm_arena *arena, const char *text, lm_words *words);
+#define LM_SPACES " \t\n"
+
+lamina_status lm_words_split(lm_arena *arena, const char *text, const char *separators, lm_words *words);
 
 bool lm_word_is(lm_word word, const char *text);
 /* Whether it is a run of dashes or equals signs. */
 bool lm_word_is_rule(lm_word word);
-/* Whether it is a number followed by `suffix`, and perhaps a comma. "nan" is a number, and an unknown one. */
+/* Whether it is a number followed by `suffix`. "nan" is a number, and an unknown one. */
 bool lm_word_number(lm_word word, const char *suffix, double *value);
 
 /* A copy of the text from word `first` up to word `end`; NULL when memory runs out. */

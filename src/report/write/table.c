@@ -213,12 +213,13 @@ static void add_footer(layer_table *table, const char *name, double time_us, con
     lm_quantity cells[COLUMNS] = {
         [TIME] = lm_in_unit(time_us, table->unit), [SHARE] = lm_as_share(time_us, table->whole_us)};
     if (totals) {
-        cells[MACS] = lm_as_count(lm_report_sum(totals, macs));
+        const double macs = lm_known(lm_report_sum(totals, macs)) ? totals->macs : NAN;
+        cells[MACS] = lm_as_count(macs);
         cells[OPS] = lm_as_exact(table->show_ops ? totals->ops : NAN);
         cells[BYTES] =
             lm_as_count(lm_known_sum(lm_report_sum(totals, bytes_read), lm_report_sum(totals, bytes_written)));
         cells[CYCLES] = lm_as_exact(lm_known(time_us) ? NAN : lm_report_sum(totals, cycles));
-        cells[RATE] = lm_as_fixed(lm_report_sum(totals, macs) / time_us / 1e3, 1);
+        cells[RATE] = lm_as_fixed(macs / time_us / 1e3, 1);
         cells[TUNING] = lm_as_time(totals->tuning_us);
     }
     for (int column = 0; column < COLUMNS; column++)
@@ -253,7 +254,7 @@ static void print_layers(lm_document *document, const lm_report *report, const c
                          .wide = !document->style.width,
                          .show_unit = !shared_by_all(report, unit_of),
                          .show_precision = !shared_by_all(report, precision_of),
-                         .show_ops = !lm_known(lm_report_sum(report, macs))};
+                         .show_ops = !lm_known(lm_report_sum(report, macs)) && lm_known(lm_report_sum(report, ops))};
     table.unit = lm_time_unit_for(table.whole_us);
     for (int i = 0; i < report->layer_count; i++)
         add_layer(&table, &report->layers[i], i);

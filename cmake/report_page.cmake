@@ -1,0 +1,11 @@
+# The report page's template, with its style and script put in, as the bytes of a C array.
+foreach(part html css js)
+  set(asset ${PROJECT_SOURCE_DIR}/src/report/page/page.${part})
+  file(READ ${asset} page_${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
+endforeach()
+string(CONFIGURE "${page_html}" page @ONLY)
+string(HEX "${page}" page)
+string(REGEX REPLACE ".." "0x\\0," page "${page}")
+file(CONFIGURE OUTPUT generated/report_page.c CONTENT "const unsigned char lm_report_page[] = {@page@ 0};\n" @ONLY)
+set(report_page ${PROJECT_BINARY_DIR}/generated/report_page.c)
