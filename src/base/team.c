@@ -60,7 +60,7 @@ static void await_generation(lm_team *team, unsigned old) {
 /* Counts `members` as arrived, the caller among them, and waits for the rest. */
 static void arrive(lm_team *team, int members) {
     const unsigned generation = team->generation;
-    if ((team->arrived += (unsigned)members) < (unsigned)team->size) {
+    if (atomic_fetch_add(&team->arrived, (unsigned)members) + (unsigned)members < (unsigned)team->size) {
         await_generation(team, generation);
         return;
     }
