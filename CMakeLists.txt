@@ -20,6 +20,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Contraction is off so that integer steps round alike on every machine.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -ffp-contract=off
                     -fno-math-errno $<$<BOOL:${LAMINA_WERROR}>:-Werror>)
+# Table rows leave their last fields zero, which clang alone warns of.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-missing-field-initializers>)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include src)
 if(LAMINA_SANITIZE)
