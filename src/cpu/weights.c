@@ -22,7 +22,8 @@ void lm_weight_store_free(lm_weight_store *store) {
     pthread_mutex_destroy(&store->lock);
 }
 
-static lamina_status reserve(lm_weight_store *store, size_t bytes, char **memory) {
+lamina_status lm_weight_store_reserve(lm_weight_store *store, size_t bytes, char **memory) {
+    bytes = lm_round_up_size(bytes + 1, LM_CACHE_LINE);
     if (store->total + bytes > lm_memory_available())
         return lm_fail(LAMINA_ERROR_LIMIT, "the packed weights need %zu MiB, more than the memory available",
                        (store->total + bytes) >> 20);
@@ -44,15 +45,14 @@ static lamina_status reserve(lm_weight_store *store, size_t bytes, char **memory
     return LAMINA_OK;
 }
 
-lamina_status lm_weight_store_find(lm_weight_store *store, uint64_t key, size_t bytes, char **packed, bool *is_new) {
-    char text[48];
-    snprintf(text, sizeof text, "%" PRIx64 "/%zu", key, bytes);
-    *packed = lm_map_get(&store->by_key, text);
-    *is_new = !*packed;
-    if (*packed)
-        return LAMINA_OK;
-    const char *kept = lm_arena_string(&store->arena, text);
-    LM_ALLOCATED(kept);
-    LM_TRY(reserve(store, lm_round_up_size(bytes + 1, LM_CACHE_LINE), packed));
-    return lm_map_put(&store->by_key, &store->arena, kept, *packed);
+void *lm_weight_store_get(const lm_weight_store *store, uint64_t key) {
+    char text[2 * sizeof key + 1];
+    snprintf(text, sizeof text, "%" PRIx64, key);
+    return lm_map_get(&store->by_key, text);
+}
+
+lamina_status lm_weight_store_put(lm_weight_store *store, uint64_t key, void *packed) {
+    const char *text = lm_arena_printf(&store->arena, "%" PRIx64, key);
+    LM_ALLOCATED(text);
+    return lm_map_put(&store->by_key, &store->arena, text, packed);
 }

@@ -18,6 +18,9 @@ typedef struct lm_weight_store {
 void lm_weight_store_init(lm_weight_store *store);
 void lm_weight_store_free(lm_weight_store *store);
 
-/* The `bytes` stored under `key`, a hash of all that decides them. If they are new, the caller fills them, and nothing
- * may fail in between. */
-lamina_status lm_weight_store_find(lm_weight_store *store, uint64_t key, size_t bytes, char **packed, bool *is_new);
+/* `key` is a hash of all that decides the packing. NULL when absent. */
+void *lm_weight_store_get(const lm_weight_store *store, uint64_t key);
+lamina_status lm_weight_store_put(lm_weight_store *store, uint64_t key, void *packed);
+
+/* Memory for bulky weights, aligned to a cache line and not zeroed. Small things go in the store's arena. */
+lamina_status lm_weight_store_reserve(lm_weight_store *store, size_t bytes, char **memory);

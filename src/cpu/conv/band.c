@@ -83,6 +83,11 @@ static void deliver_rows(const lm_band *band, block at, lm_rows values,
     }
 }
 
+/* An odd number of cache lines, so that things this far apart spread over the cache's sets. */
+static int64_t spread(int64_t bytes) {
+    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
+}
+
 /* The size that cuts `count` items into even pieces of at most about `most`, in whole `unit`s. */
 static int64_t even_piece(int64_t count, int64_t most, int64_t unit) {
     return lm_min(most, lm_round_up(lm_ceil_div(count, lm_ceil_div(count, most)), unit));
@@ -98,8 +103,8 @@ static lm_gemm begin_strip(const lm_layer_run *layer, int64_t index, block *at) 
     return (lm_gemm){.tap = conv->tap,
                      .taps = conv->taps,
                      .words = conv->words,
-                     .weights =
-                         conv->weights + lm_conv_strip_offset(conv, layer->run->kernels->lanes, group, strip.first),
+                     .weights = conv->packed->weights +
+                                lm_conv_strip_offset(conv, layer->run->kernels->lanes, group, strip.first),
                      .initial = layer->initial + 4 * at->channel,
                      .columns = (int)at->channels,
                      .low = layer->finish.low,
@@ -121,7 +126,14 @@ static void gemm_block(const lm_band *band, block at, bool is_direct) {
                     pixel[i] = row + x * step;
         }
         lm_gemm gemm = begin_strip(layer, strip, &at);
-        gemm.out = is_direct ? sink_rows(band->sink, &at) : (lm_rows){scratch_at(band, conv->sums_at), 4 * at.channels};
+        /* An epilogue takes float sums as they lie, so those have no gaps. */
+        const int64_t stride = conv->problem.arithmetic == LM_CONV_FLOAT ? 4 * at.channels : spread(4 * at.channels);
+        gemm.out = is_direct ? sink_rows(band->sink, &at) : (lm_rows){scratch_at(band, conv->sums_at), stride};
+        if (conv->is_split)
+            gemm.split =
+                (lm_split){conv->packed->remainders + conv->packed->first_remainder[strip],
+                           conv->packed->remainders + conv->packed->first_remainder[strip + 1],
+                           conv->packed->main_sums + at.channel, layer->operand.zero, scratch_at(band, conv->split_at)};
         conv->gemm->run(&gemm, pixel, (int)at.pixels);
         if (!is_direct)
             deliver_rows(band, at, gemm.out, finish_sums);
@@ -139,11 +151,6 @@ void lm_band_gemm(const lm_band *band) {
         gemm_block(band, (block){.y = band->rows.first + first / width, .x = first % width, .pixels = count},
                    is_final && (by_rows || is_even(band)));
     }
-}
-
-/* Points lie an odd number of cache lines apart, so that they spread over the cache's sets. */
-static int64_t point_stride(int64_t bytes) {
-    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
 }
 
 static void winograd_outputs(const lm_band *band, const lm_winograd_kernel *kernel, lm_winograd products,
@@ -175,7 +182,7 @@ static void winograd_block(const lm_band *band, lm_range tiles) {
                          .channels = (int)conv->problem.in_channels,
                          .image_row = conv->row_bytes,
                          .image_pixel = conv->pixel_bytes,
-                         .point_stride = point_stride(count * conv->pixel_bytes),
+                         .point_stride = spread(count * conv->pixel_bytes),
                          .tile_stride = conv->pixel_bytes};
     for (int64_t first = tiles.first; first < tiles.end; first += input.tiles) {
         input.tiles = (int)lm_min(tiles.end - first, across - first % across);
@@ -196,7 +203,7 @@ static void winograd_block(const lm_band *band, lm_range tiles) {
                                       .image = scratch_at(band, conv->sums_at),
                                       .image_pixel = padded,
                                       .points = scratch_at(band, conv->products_at),
-                                      .point_stride = point_stride(count * padded),
+                                      .point_stride = spread(count * padded),
                                       .tile_stride = padded,
                                       .initial = gemm.initial,
                                       .low = gemm.low,
@@ -237,6 +244,8 @@ void lm_band_depthwise(const lm_band *band) {
     lm_depthwise depthwise = {.in = band->input,
                               .in_row = conv->row_bytes,
                               .in_pixel = conv->pixel_bytes,
+                              .ring_end = scratch_at(band, conv->window_at) + conv->window_rows * conv->row_bytes,
+                              .ring_bytes = conv->window_rows * conv->row_bytes,
                               .out = out.data,
                               .out_row = conv->epilogue.length ? problem->x.out * out.stride : band->sink->row,
                               .out_pixel = out.stride,
@@ -249,7 +258,7 @@ void lm_band_depthwise(const lm_band *band) {
                               .stride_w = (int)problem->x.stride,
                               .dilation_h = (int)problem->y.dilation,
                               .dilation_w = (int)problem->x.dilation,
-                              .weights = (const float *)conv->weights,
+                              .weights = (const float *)conv->packed->weights,
                               .finish = band->layer->finish};
     if (!conv->epilogue.length)
         depthwise.finish.to = band->sink->encoding;

@@ -16,8 +16,9 @@ typedef struct lm_layer_run {
     const lm_step_run *run;
     struct lm_layer_run *before; /* the layer that fills the window, or NULL */
     int64_t item;
-    lm_range window; /* the input rows that it holds */
-    lm_range strips; /* of all groups in turn */
+    lm_range window;  /* the input rows that it holds */
+    int64_t top_slot; /* where the first of them lies */
+    lm_range strips;  /* of all groups in turn */
     /* As in the layer, or as this item's range makes them. */
     lm_encoding operand;
     lm_finish finish;

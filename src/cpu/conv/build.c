@@ -193,6 +193,7 @@ static lamina_status name_kernel(lm_planner *planner, const lm_conv_pipeline *pi
     for (int i = 0; i < pipeline->count; i++) {
         const lm_conv *conv = &pipeline->layers[i];
         const char *method = conv->method == LM_CONV_DEPTHWISE ? "depthwise"
+                             : conv->is_split                  ? "split"
                              : conv->method == LM_CONV_GEMM    ? "gemm"
                              : conv->tile == 2                 ? "winograd2"
                                                                : "winograd4";

@@ -34,6 +34,7 @@ static void count_taps(lm_conv *conv) {
     const int64_t run = !is_winograd && problem->groups == 1 && problem->x.dilation == 1 ? problem->x.kernel : 1;
     conv->taps = is_winograd ? 1 : (int)(problem->y.kernel * problem->x.kernel / run);
     conv->words = (int)words_of(conv, run * problem->in_channels);
+    conv->words += conv->is_split && conv->taps * conv->words % 2;
 }
 
 int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int64_t column) {
@@ -75,11 +76,27 @@ static void try_winograd(const lm_kernels *kernels, const lm_conv_bounds *bounds
             (tile == 4 && lm_max(bounds->greatest_weight, -bounds->least_weight) > WINOGRAD_MAX_WEIGHT))
             continue;
         lm_conv candidate = *conv;
+        candidate.is_split = false;
         use_method(&candidate, kernels->lanes, LM_CONV_WINOGRAD, is_float ? &kernels->gemm_float : &kernels->gemm_short,
                    tile);
         if (candidate.cycles < conv->cycles)
             *conv = candidate;
     }
+}
+
+/* A picture's values fill their whole range, unlike those of a network's inner layers, so they are not split. */
+static void try_split(const lm_kernels *kernels, const lm_conv_bounds *bounds, lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    if (!kernels->gemm_split.run || problem->arithmetic == LM_CONV_FLOAT ||
+        problem->in_channels <= LM_MAX_PLANAR_CHANNELS)
+        return;
+    lm_conv candidate = *conv;
+    candidate.is_split = true;
+    use_method(&candidate, kernels->lanes, LM_CONV_GEMM, &kernels->gemm_split, 1);
+    const double slowdown = 1 + fmin(50 * bounds->split_share, 1.5) + 2.0 / (double)problem->out_channels;
+    candidate.cycles = (int64_t)((double)candidate.cycles * slowdown);
+    if (candidate.cycles < conv->cycles)
+        *conv = candidate;
 }
 
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
@@ -89,6 +106,7 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     lm_conv_bounds bounds = {0};
     if (!is_float)
         LM_TRY(lm_conv_bounds_of(problem, &planner->scratch, &bounds));
+    conv->is_split = false;
     conv->input = lm_encoding_of(problem->node->input[0]);
     conv->operand = (lm_encoding){.zero = conv->input.zero, .scale = conv->input.scale};
     if (lm_conv_is_depthwise(problem) && bounds.sum < EXACT_FLOAT_SUM) {
@@ -107,6 +125,7 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
                : takes_bytes ? &kernels->gemm_byte
                              : &kernels->gemm_short,
                1);
+    try_split(kernels, &bounds, conv);
     if (suits_winograd(problem))
         try_winograd(kernels, &bounds, conv);
     *found = bounds.biased_sum <= INT32_MAX;
@@ -129,7 +148,7 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
         weight_bytes(conv, lanes) > 2 * pixels * problem->groups * problem->in_channels * operand_bytes(conv);
     conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
                          problem->groups * problem->out_channels >= threads * panel;
-    int64_t columns = conv->method == LM_CONV_WINOGRAD ? 32 : problem->out_channels <= 256 ? 256 : 64;
+    int64_t columns = conv->method == LM_CONV_WINOGRAD ? 32 : problem->out_channels <= 256 || conv->is_split ? 256 : 64;
     if (conv->share_strips)
         columns = lm_min(columns, problem->out_channels / (4 * (int64_t)threads));
     conv->strip_columns = lm_round_up(lm_max(columns, 1), panel);
@@ -151,6 +170,12 @@ static void size_block(lm_conv *conv, int lanes) {
     } else {
         const int64_t fitting = (16 << 10) / (4 * widest_strip(conv, lanes));
         conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
+        if (conv->is_split) /* its two copies of the rows, and the sums, have to stay in cache */
+            conv->block = lm_min(
+                conv->block,
+                lm_clamp(cache / 3 / (8 * (int64_t)conv->taps * conv->words + 4 * widest_strip(conv, lanes)) / rows, 5,
+                         32) *
+                    rows);
     }
     conv->block = lm_min(conv->block, LM_MAX_BLOCK_PIXELS);
 }
@@ -167,12 +192,15 @@ static void size_window(lm_conv *conv, int lanes, int layers) {
     conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
     if (conv->method != LM_CONV_GEMM)
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
+    if (conv->method != LM_CONV_GEMM && conv->pixel_bytes % (4 * (int64_t)LM_CACHE_LINE) == 0)
+        conv->pixel_bytes += LM_CACHE_LINE; /* or neighbouring pixels would all want the same few sets of the cache */
     conv->window_width = lm_max(lm_conv_span(&problem->x, width), problem->x.pad + problem->x.in);
     conv->row_bytes = conv->window_width * conv->pixel_bytes;
     const int64_t rows = (int64_t)lm_l2_cache_bytes() / (2 + 2 * layers) / conv->row_bytes;
     const int64_t fitting = (rows - lm_conv_span(&problem->y, 1)) / problem->y.stride + 1;
     const int64_t for_a_block = lm_ceil_div(conv->block, width / conv->tile) * conv->tile;
-    const int64_t most = lm_max(lm_max(fitting, for_a_block), problem->y.dilation * (problem->y.kernel - 1));
+    const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 0 : problem->y.dilation * (problem->y.kernel - 1);
+    const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
     conv->band = lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), conv->tile);
 }
 
@@ -195,13 +223,16 @@ static size_t reserve(size_t *end, int64_t bytes) {
 static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
     const lm_conv_problem *problem = &conv->problem;
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
-    const int64_t values = is_depthwise ? conv->band * problem->x.out * problem->groups
-                                        : conv->block * conv->tile * conv->tile * widest_strip(conv, lanes);
+    const int64_t values =
+        is_depthwise ? conv->band * problem->x.out * problem->groups
+                     : conv->block * conv->tile * conv->tile * (widest_strip(conv, lanes) + 2 * LM_CACHE_LINE / 4);
     const bool has_epilogue = conv->epilogue.length;
     conv->sums_at = reserve(&end, is_depthwise ? 0 : 4 * values);
     conv->finished_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->finish.to.storage) : 0);
     conv->chained_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->output.storage) : 0);
     conv->chain_at = reserve(&end, (int64_t)conv->epilogue.scratch_bytes);
+    conv->split_at = reserve(
+        &end, conv->is_split ? LM_SPLIT_PARTS * lm_split_part_bytes(conv->block * 4 * conv->taps * conv->words) : 0);
     if (conv->method == LM_CONV_WINOGRAD) {
         const int64_t points = lm_conv_points(conv), slack = 2 * (int64_t)LM_CACHE_LINE;
         conv->transformed_at = reserve(&end, points * (conv->block * conv->pixel_bytes + slack));
@@ -219,16 +250,17 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         const bool is_as_stored = conv->operand.storage == conv->input.storage && !conv->input.flip &&
                                   conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
                                   problem->in_channels * operand_bytes(conv) % 4 == 0;
-        conv->has_window = i > 0 || conv->method != LM_CONV_GEMM || !lm_conv_is_pointwise(problem) || !is_as_stored;
+        conv->has_window =
+            i > 0 || conv->is_split || conv->method != LM_CONV_GEMM || !lm_conv_is_pointwise(problem) || !is_as_stored;
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);
             size_block(conv, lanes);
         }
         size_window(conv, lanes, pipeline->count);
         LM_TRY(list_taps(planner, conv));
-        const int64_t rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
+        conv->window_rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
         const int64_t channels = problem->groups * problem->out_channels;
-        conv->window_at = reserve(&lasting, rows * conv->row_bytes);
+        conv->window_at = reserve(&lasting, conv->window_rows * conv->row_bytes);
         conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
     }
     for (int i = 0; i < pipeline->count; i++) {

@@ -40,16 +40,26 @@ typedef struct lm_conv_problem {
     int64_t weight_first, weight_group, weight_out, weight_in; /* in elements */
 } lm_conv_problem;
 
+/* What a model keeps of a layer. */
+typedef struct lm_packed_weights {
+    char *weights;
+    /* For a split product. */
+    int32_t *main_sums;
+    lm_remainder *remainders;
+    int32_t *first_remainder; /* by strip, over all groups; one more ends the last */
+} lm_packed_weights;
+
 typedef struct lm_conv {
     lm_conv_problem problem;
 
     /* How it is computed. */
     lm_conv_method method;
     const lm_gemm_kernel *gemm;
+    bool is_split;       /* the kernel is gemm_split */
     int tile;            /* Winograd's output tile, else 1 */
     lm_encoding operand; /* of the window */
     bool has_window;     /* otherwise the kernel reads the input where it lies */
-    int64_t pixel_bytes, row_bytes, window_width;
+    int64_t pixel_bytes, row_bytes, window_width, window_rows;
     int64_t band;                  /* output rows */
     int64_t block;                 /* pixels, or Winograd's tiles */
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
@@ -59,10 +69,10 @@ typedef struct lm_conv {
     int64_t cycles;
 
     /* Byte offsets in a thread's scratch. Only the window and the scales outlast a band. */
-    size_t window_at, scales_at, sums_at, finished_at, chained_at, chain_at, transformed_at, products_at;
+    size_t window_at, scales_at, sums_at, finished_at, chained_at, chain_at, transformed_at, products_at, split_at;
 
     /* Packed constants. Arrays have a value per output channel. */
-    const char *weights;
+    const lm_packed_weights *packed;
     const char *initial;
     const float *weight_scale; /* hybrid layers' */
     const int32_t *weight_sum; /* hybrid layers' */
@@ -104,6 +114,7 @@ float lm_conv_float_bias(const lm_conv_problem *problem, int64_t channel);
 /* What an integer layer's values can reach, whatever its input. */
 typedef struct lm_conv_bounds {
     int64_t least_weight, greatest_weight, sum, biased_sum;
+    double split_share; /* about what share of the weights would have a remainder in a split product */
 } lm_conv_bounds;
 
 lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratch, lm_conv_bounds *bounds);
@@ -124,6 +135,14 @@ int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int6
 /* ---- pack.c ---- */
 
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv);
+
+/* ---- split.c ---- */
+
+/* Takes the main part out of a column's `count` weights, a multiple of 8. Returns whether any remainder is left. */
+bool lm_split_weights(int16_t *weights, int8_t *main, int64_t count);
+/* Appends what is `left` of LM_SPLIT_COLUMNS columns, one after another, to a list. */
+lamina_status lm_split_remainders(lm_arena *arena, int16_t *left, int64_t words, int32_t column, lm_remainder **list,
+                                  int *count);
 
 /* ---- run.c ---- */
 

@@ -1,4 +1,5 @@
 /* A layer's constants, one output channel at a time. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "cpu/conv/conv.h"
@@ -56,6 +57,15 @@ float lm_conv_float_bias(const lm_conv_problem *problem, int64_t channel) {
     return bias && !has_integer_bias(problem) ? lm_tensor_real(bias, channel % lm_tensor_count(bias)) : 0;
 }
 
+/* Runs of four that one 16-bit sum of a split product could not hold. */
+static int64_t count_overflows(const float *filter, int64_t depth) {
+    int64_t count = 0;
+    for (const float *w = filter; w + 4 <= filter + depth; w += 4)
+        count += fabsf(w[0]) + fabsf(w[1]) + fabsf(w[2]) + fabsf(w[3]) + fabsf(w[0] + w[1] + w[2] + w[3]) >
+                 2 * LM_SPLIT_WEIGHT_SUM;
+    return count;
+}
+
 lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratch, lm_conv_bounds *bounds) {
     const int64_t depth = lm_conv_depth(problem);
     const int32_t zero = lm_encoding_of(problem->node->input[0]).zero;
@@ -79,7 +89,9 @@ lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratc
         const int64_t bias = lm_conv_integer_bias(problem, channel);
         *bounds = (lm_conv_bounds){lm_min(bounds->least_weight, least), lm_max(bounds->greatest_weight, greatest),
                                    lm_max(bounds->sum, lm_max(high, -low)),
-                                   lm_max(bounds->biased_sum, lm_max(high + bias, -(low + bias)))};
+                                   lm_max(bounds->biased_sum, lm_max(high + bias, -(low + bias))),
+                                   bounds->split_share + (double)count_overflows(filter, depth) /
+                                                             (double)(depth * problem->groups * problem->out_channels)};
     }
     return LAMINA_OK;
 }

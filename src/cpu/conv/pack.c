@@ -74,6 +74,70 @@ static void pack_strip(const lm_conv *conv, int lanes, int64_t group, lm_range s
     }
 }
 
+/* A vector's columns while they are split. */
+typedef struct splitter {
+    lm_arena *scratch;
+    float *filter;
+    int16_t *left;
+    int8_t *main;
+    lm_remainder *remainders;
+    int count;
+} splitter;
+
+/* Packs a channel's main part as a column, and leaves its remainders at `left`. Returns whether there are any. */
+static bool split_column(const lm_conv *conv, const splitter *state, int64_t channel, int16_t *left, char *to,
+                         int64_t step, int32_t *sum) {
+    const int64_t run = lm_conv_depth(&conv->problem) / conv->taps, words = (int64_t)conv->taps * conv->words;
+    lm_conv_read_filter(&conv->problem, channel, state->filter);
+    for (int64_t tap = 0; tap < conv->taps; tap++)
+        for (int64_t i = 0; i < run; i++)
+            left[4 * tap * conv->words + i] = (int16_t)state->filter[tap * run + i];
+    const bool any_left = lm_split_weights(left, state->main, 4 * words);
+    for (int64_t i = 0; i < 4 * words; i++)
+        *sum += state->main[i];
+    for (int64_t word = 0; word < words; word++)
+        memcpy(to + word * step, state->main + 4 * word, 4);
+    return any_left;
+}
+
+static lamina_status split_strip(const lm_conv *conv, splitter *state, int64_t group, lm_range strip,
+                                 lm_packed_weights *packed) {
+    const int64_t words = (int64_t)conv->taps * conv->words;
+    char *panel = packed->weights + lm_conv_strip_offset(conv, LM_SPLIT_COLUMNS, group, strip.first);
+    for (int64_t first = strip.first, width; first < strip.end; first += width, panel += 4 * width * words) {
+        width = lm_panel_columns(conv->gemm, LM_SPLIT_COLUMNS, (int)(strip.end - first));
+        memset(panel, 0, (size_t)(4 * width * words));
+        for (int64_t vector = first; vector < first + width; vector += LM_SPLIT_COLUMNS) {
+            bool any_left = false;
+            for (int64_t column = vector; column < lm_min(vector + LM_SPLIT_COLUMNS, strip.end); column++) {
+                const int64_t channel = group * conv->problem.out_channels + column;
+                any_left |= split_column(conv, state, channel, state->left + (column - vector) * 4 * words,
+                                         panel + 4 * (column - first), 4 * width, &packed->main_sums[channel]);
+            }
+            if (any_left)
+                LM_TRY(lm_split_remainders(state->scratch, state->left, words, (int32_t)(vector - strip.first),
+                                           &state->remainders, &state->count));
+        }
+    }
+    return LAMINA_OK;
+}
+
+static lamina_status pack_split(lm_planner *planner, const lm_conv *conv, float *filter, lm_packed_weights *packed) {
+    lm_arena *kept = &planner->cpu->weights->arena;
+    const int64_t strips = conv->problem.groups * conv->strips, bytes = 4 * (int64_t)conv->taps * conv->words;
+    splitter state = {.scratch = &planner->scratch, .filter = filter};
+    LM_NEW(state.scratch, state.left, LM_SPLIT_COLUMNS * bytes);
+    LM_NEW(state.scratch, state.main, bytes);
+    LM_NEW(kept, packed->main_sums, channel_count(conv) + LM_SPLIT_COLUMNS);
+    LM_NEW(kept, packed->first_remainder, strips + 1);
+    for (int64_t i = 0; i < strips; i++) {
+        LM_TRY(split_strip(conv, &state, i / conv->strips, lm_conv_strip(conv, i % conv->strips), packed));
+        packed->first_remainder[i + 1] = state.count;
+    }
+    LM_ALLOCATED(packed->remainders = lm_arena_copy(kept, state.remainders, (size_t)state.count, sizeof(lm_remainder)));
+    return LAMINA_OK;
+}
+
 /* An integer bias is split so that both parts are exact as floats, and the sum is still rounded only once. */
 static void pack_depthwise(const lm_conv *conv, int lanes, float *filter, float *packed, size_t bytes) {
     const int64_t taps = lm_conv_depth(&conv->problem);
@@ -108,7 +172,7 @@ static uint64_t key_of(const lm_conv *conv, int lanes) {
                               conv->operand.storage,
                               conv->taps,
                               conv->words,
-                              conv->method == LM_CONV_WINOGRAD ? conv->strip_columns : 0,
+                              conv->method == LM_CONV_WINOGRAD || conv->is_split ? conv->strip_columns : 0,
                               conv->gemm ? conv->gemm->panel_vectors : 0,
                               problem->arithmetic,
                               problem->groups,
@@ -136,17 +200,24 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
     const int64_t bytes = is_depthwise ? 4 * lm_round_up(problem->groups, lanes) * (lm_conv_depth(problem) + 2)
                                        : lm_conv_strip_offset(conv, lanes, problem->groups, 0);
-    char *packed;
-    bool is_new;
-    LM_TRY(lm_weight_store_find(planner->cpu->weights, key_of(conv, lanes), (size_t)bytes, &packed, &is_new));
-    conv->weights = packed;
+    lm_weight_store *store = planner->cpu->weights;
+    const uint64_t key = key_of(conv, lanes);
     planner->record.weight_bytes += bytes;
     planner->record.bytes_read += bytes;
-    if (is_new && is_depthwise)
-        pack_depthwise(conv, lanes, filter, (float *)packed, (size_t)bytes);
-    for (int64_t i = 0; is_new && !is_depthwise && i < problem->groups * conv->strips; i++)
-        pack_strip(conv, lanes, i / conv->strips, lm_conv_strip(conv, i % conv->strips), filter, packed);
-    return LAMINA_OK;
+    if ((conv->packed = lm_weight_store_get(store, key)))
+        return LAMINA_OK;
+    lm_packed_weights *packed;
+    LM_NEW(&store->arena, packed, 1);
+    LM_TRY(lm_weight_store_reserve(store, (size_t)bytes, &packed->weights));
+    if (is_depthwise)
+        pack_depthwise(conv, lanes, filter, (float *)packed->weights, (size_t)bytes);
+    else if (conv->is_split)
+        LM_TRY(pack_split(planner, conv, filter, packed));
+    else
+        for (int64_t i = 0; i < problem->groups * conv->strips; i++)
+            pack_strip(conv, lanes, i / conv->strips, lm_conv_strip(conv, i % conv->strips), filter, packed->weights);
+    conv->packed = packed;
+    return lm_weight_store_put(store, key, packed);
 }
 
 static int32_t weight_sum(const lm_conv *conv, int64_t channel, float *filter) {

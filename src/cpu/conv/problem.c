@@ -106,7 +106,8 @@ lm_conv_problem lm_conv_phase(const lm_conv_problem *transposed, int64_t y, int6
 }
 
 bool lm_conv_is_depthwise(const lm_conv_problem *problem) {
-    return problem->groups > 1 && problem->in_channels == 1 && problem->out_channels == 1;
+    return problem->groups > 1 && problem->in_channels == 1 && problem->out_channels == 1 &&
+           problem->y.kernel <= LM_MAX_DEPTHWISE_ROWS;
 }
 
 static bool is_single_tap(const lm_conv_axis *axis) {

@@ -46,21 +46,16 @@ static void stage_rows(const lm_layer_run *layer, lm_range rows, const lm_sink *
                      is_even ? (rows.end - rows.first) * x->in : x->in - cropped);
 }
 
-/* Makes the window hold `wanted`, keeping the rows that it has already. */
-static void fill_window(lm_layer_run *layer, char *window, lm_range wanted) {
+/* Writes padded input rows one after another. */
+static void fill_rows(lm_layer_run *layer, char *first, lm_range rows) {
     const lm_conv *conv = layer->conv;
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t kept = lm_clamp(layer->window.end - wanted.first, 0, wanted.end - wanted.first);
-    if (kept && layer->window.first != wanted.first)
-        memmove(window, window + (wanted.first - layer->window.first) * conv->row_bytes,
-                (size_t)(kept * conv->row_bytes));
-    layer->window = wanted;
-    const lm_range real = {lm_max(wanted.first + kept, 0), lm_min(wanted.end, problem->y.in)};
+    const lm_range real = {lm_max(rows.first, 0), lm_min(rows.end, problem->y.in)};
     const int64_t left = lm_max(problem->x.pad, 0) * conv->pixel_bytes;
     const int64_t right = lm_max(problem->x.pad + problem->x.in, 0) * conv->pixel_bytes;
     const int zero = layer->operand.storage == LM_STORE_BYTE ? layer->operand.zero : 0;
-    for (int64_t y = wanted.first + kept; y < wanted.end; y++) {
-        char *row = window + (y - wanted.first) * conv->row_bytes;
+    for (int64_t y = rows.first; y < rows.end; y++) {
+        char *row = first + (y - rows.first) * conv->row_bytes;
         const bool is_padding = y < real.first || y >= real.end;
         if (is_padding || left)
             memset(row, zero, (size_t)(is_padding ? conv->row_bytes : left));
@@ -69,7 +64,7 @@ static void fill_window(lm_layer_run *layer, char *window, lm_range wanted) {
     }
     if (real.first >= real.end)
         return;
-    const lm_sink sink = {window + (real.first - wanted.first) * conv->row_bytes + left, real.first, conv->row_bytes,
+    const lm_sink sink = {first + (real.first - rows.first) * conv->row_bytes + left, real.first, conv->row_bytes,
                           conv->pixel_bytes, layer->operand};
     if (layer->before)
         produce(layer->before, real, &sink);
@@ -77,18 +72,36 @@ static void fill_window(lm_layer_run *layer, char *window, lm_range wanted) {
         stage_rows(layer, real, &sink);
 }
 
+/* Makes the window hold `wanted`, keeping the rows that it has already, and gives the first. A depthwise layer's window
+ * is a ring; other kernels need their rows in order, so those are moved up. */
+static const char *fill_window(lm_layer_run *layer, lm_range wanted) {
+    const lm_conv *conv = layer->conv;
+    char *window = layer->run->scratch + conv->window_at;
+    const int64_t kept = lm_clamp(layer->window.end - wanted.first, 0, wanted.end - wanted.first);
+    layer->top_slot = kept ? (layer->top_slot + wanted.first - layer->window.first) % conv->window_rows : 0;
+    layer->window = wanted;
+    if (layer->top_slot && conv->method != LM_CONV_DEPTHWISE) {
+        memmove(window, window + layer->top_slot * conv->row_bytes, (size_t)(kept * conv->row_bytes));
+        layer->top_slot = 0;
+    }
+    for (lm_range rows = {wanted.first + kept, 0}; rows.first < wanted.end; rows.first = rows.end) {
+        const int64_t slot = (layer->top_slot + rows.first - wanted.first) % conv->window_rows;
+        rows.end = lm_min(wanted.end, rows.first + conv->window_rows - slot);
+        fill_rows(layer, window + slot * conv->row_bytes, rows);
+    }
+    return window + layer->top_slot * conv->row_bytes;
+}
+
 static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink) {
     static void (*const methods[])(const lm_band *) = {
         [LM_CONV_GEMM] = lm_band_gemm, [LM_CONV_WINOGRAD] = lm_band_winograd, [LM_CONV_DEPTHWISE] = lm_band_depthwise};
     const lm_conv *conv = layer->conv;
     const lm_conv_axis *y = &conv->problem.y;
-    char *window = layer->run->scratch + conv->window_at;
     for (int64_t top = rows.first; top < rows.end; top += conv->band) {
         const int64_t height = lm_min(conv->band, rows.end - top), first = top * y->stride - y->pad;
-        if (conv->has_window)
-            fill_window(layer, window, (lm_range){first, first + lm_conv_span(y, lm_round_up(height, conv->tile))});
-        methods[conv->method](
-            &(lm_band){layer, conv->has_window ? window : input_row(layer, first).data, {top, top + height}, sink});
+        const lm_range needed = {first, first + lm_conv_span(y, lm_round_up(height, conv->tile))};
+        const char *input = conv->has_window ? fill_window(layer, needed) : input_row(layer, first).data;
+        methods[conv->method](&(lm_band){layer, input, {top, top + height}, sink});
     }
 }
 

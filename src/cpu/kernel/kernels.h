@@ -34,6 +34,26 @@ typedef struct lm_rows {
 
 /* ---- Matrix products ---- */
 
+/* A split product (avx2/split.h) multiplies bytes in a main part and remainders. No four main weights that meet add up
+ * to more than LM_SPLIT_WEIGHT_SUM on either side of zero, and no two in a remainder to more than 128. */
+enum { LM_SPLIT_WEIGHT_SUM = INT16_MAX / INT8_MAX, LM_SPLIT_COLUMNS = 8, LM_SPLIT_PARTS = 9 };
+
+typedef struct lm_remainder {
+    int32_t word, column;
+    int8_t weights[4 * LM_SPLIT_COLUMNS];
+} lm_remainder;
+
+typedef struct lm_split {
+    const lm_remainder *remainders, *remainders_end;
+    const int32_t *main_sums; /* of each column's main weights, padded to whole vectors */
+    int32_t zero;             /* of the activations */
+    char *scratch;            /* LM_SPLIT_PARTS times lm_split_part_bytes of all the rows' bytes */
+} lm_split;
+
+static inline int64_t lm_split_part_bytes(int64_t bytes) {
+    return (bytes / LM_VECTOR_BYTES + 3) * LM_VECTOR_BYTES;
+}
+
 /* Operands meet in 32-bit words: one float, or several integers whose products are summed. Word k of a row's tap t is
  * at row + tap[t] + 4k. Weights lie in panels of whole vectors of columns (lm_panel_columns), each in word order. */
 typedef struct lm_gemm {
@@ -44,6 +64,7 @@ typedef struct lm_gemm {
     int columns;
     float low, high; /* float sums are clamped; integer sums are stored as they are, modulo 2^32 */
     lm_rows out;
+    lm_split split;
 } lm_gemm;
 
 typedef struct lm_gemm_kernel {
@@ -64,11 +85,15 @@ typedef struct lm_finish {
 
 /* ---- Convolutions ---- */
 
+enum { LM_MAX_DEPTHWISE_ROWS = 64 };
+
 /* Channels last, on padded float input whose pixels may be read in whole vectors. Weights are, for each vector of
  * channels: the sums' start, a last addend, then a vector per tap. A `finish.scale` of NULL means plain floats. */
 typedef struct lm_depthwise {
     const char *in;
     int64_t in_row, in_pixel;
+    const char *ring_end; /* a row that would begin here or later lies `ring_bytes` earlier */
+    int64_t ring_bytes;
     char *out;
     int64_t out_row, out_pixel;
     int rows, width, channels;
@@ -181,6 +206,8 @@ typedef struct lm_kernels {
 
     lm_gemm_kernel gemm_float, gemm_short;
     lm_gemm_kernel gemm_byte; /* `run` is NULL where bytes cannot be multiplied both exactly and faster than shorts */
+    /* `run` may be NULL. Takes an even count of words in all, and reads rows and writes sums in whole vectors. */
+    lm_gemm_kernel gemm_split;
     void (*finish)(const lm_finish *finish, lm_rows to, lm_rows sums, int64_t rows, int64_t columns);
     void (*depthwise)(const lm_depthwise *layer);
     lm_winograd_kernel winograd_float, winograd_short;

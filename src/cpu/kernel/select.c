@@ -12,7 +12,7 @@ static bool always(void) {
 extern const lm_kernels lm_kernels_avx2;
 
 static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
 }
 #endif
 

@@ -87,6 +87,9 @@ static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, i
         to[i] = table[from[i]];
 }
 
+#include "cpu/kernel/avx2/split.h"
 #include "cpu/kernel/template/all.h"
 
-const lm_kernels lm_kernels_avx2 = {TEMPLATE_KERNELS(16, 28), .lookup = lookup};
+const lm_kernels lm_kernels_avx2 = {
+    TEMPLATE_KERNELS(15, 24), .lookup = lookup,
+    .gemm_split = {ISA_NAME, LM_STORE_BYTE, SPLIT_PANEL_VECTORS, SPLIT_MAX_VECTORS, SPLIT_MAX_ROWS, 34, gemm_split}};

@@ -23,21 +23,25 @@ INLINE vencoding v_encoding(const lm_encoding *encoding, float low, float high) 
                        v_splat(encoding->scale), encoding->flip + (vbyte){0}};
 }
 
-/* Stores `count` values, at most a pair's. Quantised ones come with the rounding bias added. */
-INLINE void store_pair(lm_storage storage, const vencoding *to, char *out, vpair value, int64_t count) {
+/* The values as they are stored, from the start of the result. Quantised ones come with the rounding bias added. */
+INLINE vpair narrow_pair(lm_storage storage, const vencoding *to, vpair value) {
     const vint centre = (vint)(storage == LM_STORE_BYTE ? v_splat(LM_ROUNDING_BIAS) : to->biased_zero);
     const vint first = (vint)((vuint)value.first - (vuint)centre), second = (vint)((vuint)value.second - (vuint)centre);
-    if (storage == LM_STORE_BYTE) {
-        v_store_part(out, (vfloat)(v_pack_bytes(first, second) ^ to->flip), count);
-    } else if (storage == LM_STORE_CENTRED_SHORT) {
-        v_store_part(out, (vfloat)v_pack_shorts(first, second), 2 * count);
-    } else {
-        if (storage == LM_STORE_CENTRED_FLOAT)
-            value = (vpair){value.first - to->biased_zero, value.second - to->biased_zero};
-        v_store_part(out, value.first, 4 * lm_min(count, LANES));
-        if (count > LANES)
-            v_store_part(out + VECTOR, value.second, 4 * (count - LANES));
+    switch (storage) {
+    case LM_STORE_BYTE: return (vpair){.first = (vfloat)(v_pack_bytes(first, second) ^ to->flip)};
+    case LM_STORE_CENTRED_SHORT: return (vpair){.first = (vfloat)v_pack_shorts(first, second)};
+    case LM_STORE_CENTRED_FLOAT: return (vpair){value.first - to->biased_zero, value.second - to->biased_zero};
+    default: return value;
     }
+}
+
+/* Stores `count` values, at most a pair's. */
+INLINE void store_pair(lm_storage storage, const vencoding *to, char *out, vpair value, int64_t count) {
+    const int64_t bytes = count * lm_storage_bytes(storage);
+    value = narrow_pair(storage, to, value);
+    v_store_part(out, value.first, lm_min(bytes, VECTOR));
+    if (bytes > VECTOR)
+        v_store_part(out + VECTOR, value.second, bytes - VECTOR);
 }
 
 INLINE vpair load_pair(const char *from, int64_t count) {
@@ -72,20 +76,20 @@ INLINE vpair load_pair(const char *from, int64_t count) {
     default: FUNCTION(LM_STORE_CENTRED_FLOAT, __VA_ARGS__); break; \
     }
 
-INLINE vfloat finish_sums(lm_storage storage, const vencoding *to, const lm_finish *finish, int64_t column,
-                          vfloat sums) {
-    const vfloat scale = v_load(finish->scale + column);
+INLINE vfloat finish_sums(lm_storage storage, const vencoding *to, vfloat scale, vfloat bias, vfloat sums) {
     if (storage == LM_STORE_REAL)
-        return v_clamp(sums * scale + v_load(finish->bias + column), to->low, to->high);
+        return v_clamp(sums * scale + bias, to->low, to->high);
     return v_min(v_max(v_fma(sums, scale, to->biased_zero), to->low), to->high);
 }
 
 INLINE void finish_pair(lm_storage storage, const vencoding *to, const lm_finish *finish, char *out, const char *sums,
                         int64_t column, int64_t count) {
     vpair value = load_pair(sums + 4 * column, count);
-    value.first = finish_sums(storage, to, finish, column, v_from_int((vint)value.first));
+    value.first = finish_sums(storage, to, v_load(finish->scale + column), v_load(finish->bias + column),
+                              v_from_int((vint)value.first));
     if (count > LANES)
-        value.second = finish_sums(storage, to, finish, column + LANES, v_from_int((vint)value.second));
+        value.second = finish_sums(storage, to, v_load(finish->scale + column + LANES),
+                                   v_load(finish->bias + column + LANES), v_from_int((vint)value.second));
     store_pair(storage, to, out + column * lm_storage_bytes(storage), value, count);
 }
 
@@ -121,9 +125,10 @@ INLINE void byte_pair_to(lm_storage storage, const vencoding *to, const vencodin
     const char *bytes = count < PAIR ? (const char *)&part : in + column;
     out += column * lm_storage_bytes(storage);
     if (storage == LM_STORE_BYTE) {
-        vbyte value = {0};
+        uint8_t __attribute__((vector_size(PAIR))) value;
         memcpy(&value, bytes, PAIR);
-        v_store_part(out, (vfloat)(value ^ from->flip ^ to->flip), count);
+        value ^= (uint8_t)(from->flip[0] ^ to->flip[0]);
+        memcpy(out, &value, (size_t)count);
     } else if (storage == LM_STORE_CENTRED_SHORT) {
         v_store_part(out, (vfloat)((v_load_bytes_as_shorts(bytes) ^ ((vshort)from->flip & 0xff)) - (int16_t)zero),
                      2 * count);

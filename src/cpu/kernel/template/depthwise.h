@@ -3,119 +3,166 @@
 
 #include "cpu/kernel/template/convert.h"
 
-enum { DEPTHWISE_PIXELS = 7 }; /* image widths are often multiples of 7, and their sums fit 16 registers */
+/* Eight sums hide the multiplier's latency and leave registers for a row of weights. */
+enum { DEPTHWISE_PIXELS = 8 };
 
-/* One kernel row's share of a tile. A `kernel_w` above 0 is a constant, and each input is then loaded once. */
-INLINE void depthwise_taps(const lm_depthwise *layer, int pixels, int kernel_w, int stride_w,
-                           vfloat sum[DEPTHWISE_PIXELS], const char *in, const float *weights) {
-    if (kernel_w) {
+/* One output row's run of pixels. */
+typedef struct depthwise_run {
+    const lm_depthwise *layer;
+    const char *row[LM_MAX_DEPTHWISE_ROWS];
+    char *out;
+} depthwise_run;
+
+/* One kernel row's share of a tile. A `size` above 0 is the kernel's width, and each input is then loaded once. */
+INLINE void depthwise_taps(const lm_depthwise *layer, int pixels, int size, int stride, vfloat sum[DEPTHWISE_PIXELS],
+                           const char *in, int64_t in_pixel, const float *weights) {
+    if (size) {
         vfloat weight[7];
         LM_UNROLL
-        for (int k = 0; k < kernel_w; k++)
+        for (int k = 0; k < size; k++) {
             weight[k] = v_load(weights + (int64_t)k * LANES);
-        _Pragma("GCC unroll 24") for (int x = 0; x < (pixels - 1) * stride_w + kernel_w; x++, in += layer->in_pixel) {
-            vfloat value = v_load(in);
-            KEEP_IN_REGISTER(value);
-            LM_UNROLL
-            for (int k = 0; k < kernel_w; k++)
-                if (x >= k && (x - k) % stride_w == 0 && (x - k) / stride_w < pixels)
-                    sum[(x - k) / stride_w] = v_mul_add(value, weight[k], sum[(x - k) / stride_w]);
+            KEEP_IN_REGISTER(weight[k]);
+        }
+        _Pragma("GCC unroll 24") for (int x = 0; x < (pixels - 1) * stride + size; x++, in += in_pixel) {
             __asm__("" : "+r"(in)); /* one moving pointer, where the compiler would spill an offset per pixel */
+            const vfloat value = v_load(in);
+            LM_UNROLL
+            for (int k = 0; k < size; k++)
+                if (x >= k && (x - k) % stride == 0 && (x - k) / stride < pixels)
+                    sum[(x - k) / stride] = v_mul_add(value, weight[k], sum[(x - k) / stride]);
         }
         return;
     }
-    for (int64_t k = 0; k < layer->kernel_w; k++, in += layer->dilation_w * layer->in_pixel) {
+    const int64_t step = layer->stride_w * in_pixel;
+    for (int64_t k = 0; k < layer->kernel_w; k++, in += layer->dilation_w * in_pixel) {
         const vfloat weight = v_load(weights + k * LANES);
         LM_UNROLL
         for (int64_t p = 0; p < pixels; p++)
-            sum[p] = v_mul_add(v_load(in + p * layer->stride_w * layer->in_pixel), weight, sum[p]);
+            sum[p] = v_mul_add(v_load(in + p * step), weight, sum[p]);
     }
 }
 
-INLINE void depthwise_store(lm_storage storage, const lm_depthwise *layer, const vencoding *to, int pixels,
-                            const vfloat sum[DEPTHWISE_PIXELS], vfloat addend, char *out, int64_t channel) {
+/* Two pixels are narrowed together. */
+INLINE void depthwise_store(lm_storage storage, const lm_finish *finish, const vencoding *to, int pixels,
+                            const vfloat sum[DEPTHWISE_PIXELS], vfloat addend, char *out, int64_t out_pixel,
+                            int64_t channel) {
+    const size_t bytes = LANES * (size_t)lm_storage_bytes(storage);
+    const vfloat scale = v_load(finish->scale + channel), bias = v_load(finish->bias + channel);
     out += channel * lm_storage_bytes(storage);
     LM_UNROLL
-    for (int p = 0; p < pixels; p++, out += layer->out_pixel) {
-        const vfloat value = finish_sums(storage, to, &layer->finish, channel, sum[p] + addend);
-        store_pair(storage, to, out, (vpair){value, value}, LANES);
+    for (int p = 0; p < pixels; p += 2, out += 2 * out_pixel) {
+        const int second = p + 1 < pixels ? p + 1 : p;
+        const vpair stored = narrow_pair(storage, to,
+                                         (vpair){finish_sums(storage, to, scale, bias, sum[p] + addend),
+                                                 finish_sums(storage, to, scale, bias, sum[second] + addend)});
+        memcpy(out, &stored.first, bytes);
+        if (second > p)
+            memcpy(out + out_pixel,
+                   bytes == VECTOR ? (const char *)&stored.second : (const char *)&stored.first + bytes, bytes);
     }
 }
 
 /* The last channels, when they do not fill a vector. */
-static __attribute__((noinline)) void depthwise_store_part(const lm_depthwise *layer, int pixels, const vfloat *sum,
-                                                           vfloat addend, char *out, int64_t channel) {
-    const lm_storage storage = layer->finish.to.storage;
-    const vencoding to = v_encoding(&layer->finish.to, layer->finish.low, layer->finish.high);
-    for (int p = 0; p < pixels; p++, out += layer->out_pixel) {
-        const vfloat value = layer->finish.scale ? finish_sums(storage, &to, &layer->finish, channel, sum[p] + addend)
-                                                 : v_clamp(sum[p], to.low, to.high);
-        store_pair(storage, &to, out + channel * lm_storage_bytes(storage), (vpair){value, value},
-                   layer->channels - channel);
+static __attribute__((noinline)) void depthwise_store_part(const depthwise_run *run, int pixels, const vfloat *sum,
+                                                           const float *addend, int64_t channel) {
+    const lm_finish *finish = &run->layer->finish;
+    const lm_storage storage = finish->to.storage;
+    const vencoding to = v_encoding(&finish->to, finish->low, finish->high);
+    char *out = run->out + channel * lm_storage_bytes(storage);
+    for (int p = 0; p < pixels; p++, out += run->layer->out_pixel) {
+        const vfloat value = finish->scale ? finish_sums(storage, &to, v_load(finish->scale + channel),
+                                                         v_load(finish->bias + channel), sum[p] + v_load(addend))
+                                           : v_clamp(sum[p], to.low, to.high);
+        store_pair(storage, &to, out, (vpair){value, value}, run->layer->channels - channel);
     }
 }
 
-INLINE void depthwise_tile(const lm_depthwise *layer, const vencoding *to, int pixels, int kernel_w, int stride_w,
-                           const char *in, char *out) {
+INLINE void depthwise_tile(const depthwise_run *run, const vencoding *to, int pixels, int size, int stride) {
+    const lm_depthwise *layer = run->layer;
+    const lm_finish finish = layer->finish;
+    const int64_t in_pixel = layer->in_pixel, out_pixel = layer->out_pixel, channels = layer->channels;
+    const int64_t rows = layer->kernel_h, row_weights = (int64_t)(size ? size : layer->kernel_w) * LANES;
     const float *weights = layer->weights;
-    for (int64_t channel = 0; channel < layer->channels; channel += LANES) {
+    char *out = run->out;
+    for (int64_t channel = 0; channel < channels; channel += LANES) {
         vfloat sum[DEPTHWISE_PIXELS];
         LM_UNROLL
         for (int p = 0; p < pixels; p++)
             sum[p] = v_load(weights);
         const float *addend = weights + LANES;
         weights += PAIR;
-        const char *row = in + 4 * channel;
-        for (int y = 0; y < layer->kernel_h; y++, row += layer->dilation_h * layer->in_row) {
-            depthwise_taps(layer, pixels, kernel_w, stride_w, sum, row, weights);
-            weights += (int64_t)(kernel_w ? kernel_w : layer->kernel_w) * LANES;
-        }
-        if (channel + LANES > layer->channels) {
+        int64_t y = 0;
+        do {
+            depthwise_taps(layer, pixels, size, stride, sum, run->row[y] + 4 * channel, in_pixel, weights);
+            weights += row_weights;
+        } while (++y < rows);
+        if (channel + LANES > channels) {
             vfloat spilled[DEPTHWISE_PIXELS];
             LM_UNROLL
             for (int p = 0; p < pixels; p++)
                 spilled[p] = sum[p];
-            const lm_depthwise copy = *layer; /* so that the caller's own stays in registers */
-            depthwise_store_part(&copy, pixels, spilled, v_load(addend), out, channel);
-        } else if (layer->finish.scale) {
-            FOR_STORAGE(layer->finish.to.storage, depthwise_store, layer, to, pixels, sum, v_load(addend), out, channel)
+            depthwise_store_part(run, pixels, spilled, addend, channel);
+        } else if (finish.scale) {
+            FOR_STORAGE(finish.to.storage, depthwise_store, &finish, to, pixels, sum, v_load(addend), out, out_pixel,
+                        channel)
         } else {
+            char *at = out + 4 * channel;
             LM_UNROLL
-            for (int p = 0; p < pixels; p++)
-                v_store(out + p * layer->out_pixel + 4 * channel, v_clamp(sum[p], to->low, to->high));
+            for (int p = 0; p < pixels; p++, at += out_pixel)
+                v_store(at, v_clamp(sum[p], to->low, to->high));
         }
     }
 }
 
-/* Goes down narrow strips, so that an input row is still in the first cache when the next output row needs it. */
-INLINE void depthwise_strips(const lm_depthwise *given, int first_x, int end_x, int pixels, int kernel_w,
-                             int stride_w) {
-    const lm_depthwise layer = *given;
-    const vencoding to = v_encoding(&layer.finish.to, layer.finish.low, layer.finish.high);
-    for (int64_t next = first_x; next < end_x; next += pixels) {
-        const int64_t x = lm_min(next, end_x - pixels);
-        for (int64_t y = 0; y < layer.rows; y++)
-            depthwise_tile(&layer, &to, pixels, kernel_w, stride_w,
-                           layer.in + y * layer.stride_h * layer.in_row + x * layer.stride_w * layer.in_pixel,
-                           layer.out + y * layer.out_row + x * layer.out_pixel);
+/* Goes down a narrow strip, so that an input row is still in the first cache when the next output row needs it. */
+INLINE void depthwise_strip(const lm_depthwise *layer, const vencoding *to, int64_t x, int pixels, int size,
+                            int stride) {
+    depthwise_run run;
+    run.layer = layer;
+    for (int64_t y = 0; y < layer->rows; y++) {
+        for (int64_t k = 0; k < layer->kernel_h; k++) {
+            const char *row = layer->in + (y * layer->stride_h + k * layer->dilation_h) * layer->in_row;
+            run.row[k] = row - (row >= layer->ring_end ? layer->ring_bytes : 0) + x * layer->stride_w * layer->in_pixel;
+        }
+        run.out = layer->out + y * layer->out_row + x * layer->out_pixel;
+        depthwise_tile(&run, to, pixels, size, stride);
     }
 }
 
-static void depthwise(const lm_depthwise *layer) {
-    /* The last strip overlaps the one before, unless it would have only a pixel or two to add. */
-    const int ragged = layer->width % DEPTHWISE_PIXELS;
-    const int end = layer->width < DEPTHWISE_PIXELS || ragged <= 2 ? layer->width - ragged : layer->width;
-    const int shape = layer->dilation_w == 1 && layer->stride_w <= 2 ? 2 * layer->kernel_w + layer->stride_w : 0;
-#define SHAPE(kernel_w, stride_w) \
-    case 2 * (kernel_w) + (stride_w): depthwise_strips(layer, 0, end, DEPTHWISE_PIXELS, kernel_w, stride_w); break
-    switch (shape) {
-        SHAPE(3, 1);
-        SHAPE(3, 2);
-        SHAPE(5, 1);
-        SHAPE(5, 2);
-        SHAPE(7, 1);
-    default: depthwise_strips(layer, 0, end, DEPTHWISE_PIXELS, 0, 0);
+typedef void depthwise_strip_function(const lm_depthwise *layer, const vencoding *to, int64_t x);
+
+#define DEPTHWISE_STRIP(pixels, size, stride) \
+    static void depthwise_##pixels##_##size##_##stride(const lm_depthwise *layer, const vencoding *to, int64_t x) { \
+        depthwise_strip(layer, to, x, pixels, size, stride); \
     }
-#undef SHAPE
-    depthwise_strips(layer, end, layer->width, 1, 0, 0);
+#define DEPTHWISE_STRIPS(size, stride) \
+    DEPTHWISE_STRIP(5, size, stride) \
+    DEPTHWISE_STRIP(7, size, stride) \
+    DEPTHWISE_STRIP(8, size, stride) \
+    static depthwise_strip_function *const depthwise_##size##_##stride[] = { \
+        depthwise_5_##size##_##stride, depthwise_7_##size##_##stride, depthwise_8_##size##_##stride}
+
+DEPTHWISE_STRIP(1, 0, 0)
+DEPTHWISE_STRIPS(0, 0);
+DEPTHWISE_STRIPS(3, 1);
+DEPTHWISE_STRIPS(3, 2);
+DEPTHWISE_STRIPS(5, 1);
+
+static void depthwise(const lm_depthwise *layer) {
+    static const int widths[] = {5, 7, 8};
+    const vencoding to = v_encoding(&layer->finish.to, layer->finish.low, layer->finish.high);
+    const int size = layer->dilation_w == 1 ? layer->kernel_w : 0, stride = layer->stride_w;
+    depthwise_strip_function *const *strips = size == 3 && stride == 1   ? depthwise_3_1
+                                              : size == 3 && stride == 2 ? depthwise_3_2
+                                              : size == 5 && stride == 1 ? depthwise_5_1
+                                                                         : depthwise_0_0;
+    /* Strips are of nearly one width, and the last may overlap the one before. */
+    for (int64_t x = 0, left = layer->width; left > 0; left = layer->width - x) {
+        const int64_t even = lm_ceil_div(left, lm_ceil_div(left, DEPTHWISE_PIXELS));
+        const int choice = even <= widths[0] || layer->width < widths[1] ? 0 : even <= widths[1] ? 1 : 2;
+        const int pixels = layer->width < widths[choice] ? 1 : widths[choice];
+        x = lm_min(x, layer->width - pixels);
+        (pixels == 1 ? depthwise_1_0_0 : strips[choice])(layer, &to, x);
+        x += pixels;
+    }
 }
