@@ -10,7 +10,14 @@
 
 #include "cpu/kernel/template/vector.h"
 
-enum { SPLIT_PANEL_VECTORS = 2, SPLIT_MAX_VECTORS = 3, SPLIT_TILE_SUMS = 10, SPLIT_MAX_ROWS = 5, MASK_WORDS = 64 };
+enum {
+    SPLIT_PANEL_VECTORS = 2,
+    SPLIT_MAX_VECTORS = 3,
+    SPLIT_TILE_SUMS = 10,
+    SPLIT_MAX_ROWS = 5,
+    MASK_WORDS = 64,
+    STREAMS = 4
+};
 
 /* How far the bytes of one word lie outside the main part, on one side. */
 typedef struct excess {
@@ -158,23 +165,34 @@ static void list_excesses(split_rows *rows, const uint8_t *is_plain, int64_t out
             below += under != 0;
         }
     }
+    memset(above, 0, STREAMS * sizeof *above);
+    memset(below, 0, STREAMS * sizeof *below);
     rows->above_end = above;
     rows->below_end = below;
 }
 
-/* Neighbours in the list share a row, and each would wait for the last one's store. So it is walked in long strides. */
+/* Neighbours in the list share a row, and each would wait for the last one's store. So its quarters are walked
+ * together, and their entries are read ahead of the stores, which a guarded processor does not let loads overtake. */
 INLINE void add_excesses(int vectors, const char *weights, const excess *list, const excess *end, int16_t sign,
                          char *out) {
-    const int64_t count = end - list, stride = (count + 15) / 16;
-    for (int64_t first = 0; first < stride; first++)
-        for (const excess *next = list + first; next < end; next += stride) {
-            const __m256i activations = _mm256_set1_epi32(next->bytes);
-            const char *word = weights + (int64_t)next->word * vectors * VECTOR;
-            char *sums = out + next->row_at;
-            LM_UNROLL
-            for (int64_t v = 0; v < vectors; v++)
-                add_products(sums + v * VECTOR, activations, load(word + v * VECTOR), _mm256_set1_epi16(sign));
+    const int64_t quarter = (end - list + STREAMS - 1) / STREAMS;
+    const __m256i signs = _mm256_set1_epi16(sign);
+    for (const excess *next = list; next < list + quarter; next++) {
+        __m256i activations[STREAMS];
+        int64_t word[STREAMS], row_at[STREAMS];
+        LM_UNROLL
+        for (int64_t i = 0; i < STREAMS; i++) {
+            activations[i] = _mm256_set1_epi32(next[i * quarter].bytes);
+            word[i] = (int64_t)next[i * quarter].word * vectors * VECTOR;
+            row_at[i] = next[i * quarter].row_at;
         }
+        LM_UNROLL
+        for (int i = 0; i < STREAMS; i++) {
+            LM_UNROLL
+            for (int64_t at = 0; at < (int64_t)vectors * VECTOR; at += VECTOR)
+                add_products(out + row_at[i] + at, activations[i], load(weights + word[i] + at), signs);
+        }
+    }
 }
 
 /* The activations' remainders are added while the panel is in the first cache. */
