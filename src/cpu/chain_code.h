@@ -12,6 +12,8 @@ typedef enum lm_opcode {
     LM_LOAD,   /* operand `a` */
     LM_SCALAR, /* `alpha` */
     LM_CONVERT,
+    LM_FROM_HALVES,
+    LM_TO_HALVES,
     LM_LOOKUP,
     LM_UNARY,
     LM_BINARY,

@@ -62,6 +62,7 @@ static bool find_operation(const lm_node *node, lm_instruction *code) {
                      lm_attr_float(node, "beta", 0.5f));
     case LM_OP_HARD_SWISH: return unary(code, LM_UNARY_HARD_SWISH, 0, 0);
     case LM_OP_LEAKY_RELU: return unary(code, LM_UNARY_LEAKY_RELU, lm_attr_float(node, "alpha", 0.01f), 0);
+    case LM_OP_MISH: return unary(code, LM_UNARY_MISH, 0, 0);
     case LM_OP_NEG: return unary(code, LM_UNARY_NEG, 0, 0);
     case LM_OP_POW: return power(code, node);
     case LM_OP_RECIPROCAL: return unary(code, LM_UNARY_RECIPROCAL, 0, 0);
@@ -146,6 +147,9 @@ static lamina_status value_of(compiler *state, const lm_tensor *tensor, bool is_
     } else if (is_real && is_byte(tensor)) {
         LM_TRY(value_of(state, tensor, false, index));
         LM_TRY(emit(state, (lm_instruction){LM_CONVERT, *index, .from = lm_encoding_of(tensor)}, index));
+    } else if (is_real && tensor->type == LAMINA_FLOAT16) {
+        LM_TRY(value_of(state, tensor, false, index));
+        LM_TRY(emit(state, (lm_instruction){LM_FROM_HALVES, .a = *index}, index));
     } else {
         LM_TRY(load(state, tensor, index));
     }
@@ -178,6 +182,8 @@ static lamina_status compile_node(compiler *state, const lm_node *node, int *res
         lm_clamp_of(node, &code.alpha, &code.beta);
         LM_TRY(emit(state, code, result));
     }
+    if (output->type == LAMINA_FLOAT16)
+        LM_TRY(emit(state, (lm_instruction){LM_TO_HALVES, *result, .size = 2}, result));
     if (is_byte(output))
         LM_TRY(emit(state, (lm_instruction){LM_CONVERT, *result, .size = 1, .to = lm_encoding_of(output)}, result));
     return LAMINA_OK;
@@ -197,7 +203,8 @@ static void assign_registers(lm_chain *chain) {
         lm_instruction *code = &chain->code[i];
         if (code->opcode == LM_SCALAR)
             continue;
-        const bool in_place = code->opcode != LM_CONVERT; /* a conversion may go over its input's end twice */
+        const bool in_place = code->opcode < LM_CONVERT ||
+                              code->opcode > LM_TO_HALVES; /* a conversion may go over its input's end twice */
         while (code->reg < registers && busy_until[code->reg] >= i + in_place)
             code->reg++;
         registers += code->reg == registers;

@@ -32,6 +32,8 @@ static void run_block(const lm_chain *chain, const lm_kernels *kernels, const lm
         case LM_CONVERT:
             kernels->convert(&code->to, (lm_rows){to, 0}, &code->from, (lm_rows){value[code->a], 0}, 1, count);
             break;
+        case LM_FROM_HALVES: kernels->from_halves((float *)to, (const uint16_t *)value[code->a], count); break;
+        case LM_TO_HALVES: kernels->to_halves((uint16_t *)to, (const float *)value[code->a], count); break;
         case LM_LOOKUP: kernels->lookup(code->table, (uint8_t *)to, (const uint8_t *)value[code->a], count); break;
         case LM_UNARY:
             kernels->unary(code->unary, code->alpha, code->beta, (float *)to, (const float *)value[code->a], count);

@@ -11,6 +11,18 @@ lm_encoding lm_encoding_of(const lm_tensor *tensor) {
                          quant->count ? quant->scale[0] : 1};
 }
 
+lm_finish lm_finish_of(const lm_node *node) {
+    lm_finish finish = {.to = lm_encoding_of(node->output[0])};
+    lm_clamp_of(node, &finish.low, &finish.high);
+    if (node->output[0]->quant.count) {
+        int32_t low, high;
+        lm_stored_clamp_of(node, &low, &high);
+        finish.low = (float)(low + finish.to.flip);
+        finish.high = (float)(high + finish.to.flip);
+    }
+    return finish;
+}
+
 bool lm_has_kernel_encoding(const lm_tensor *tensor) {
     if (tensor->type != LAMINA_INT8 && tensor->type != LAMINA_UINT8)
         return tensor->type == LAMINA_FLOAT32;
@@ -149,9 +161,9 @@ static lamina_status note_view(lm_planner *planner, const lm_node *node) {
 }
 
 static lamina_status plan_node(lm_planner *planner, const lm_node *node) {
-    static lm_step_builder *const builders[] = {lm_plan_alias,       lm_plan_concat, lm_plan_conv,
-                                                lm_plan_elementwise, lm_plan_pool,   lm_plan_reduce,
-                                                lm_plan_lines,       lm_plan_pick,   lm_plan_resize};
+    static lm_step_builder *const builders[] = {lm_plan_alias,  lm_plan_concat, lm_plan_conv,      lm_plan_elementwise,
+                                                lm_plan_pool,   lm_plan_reduce, lm_plan_lines,     lm_plan_pick,
+                                                lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_blocks};
     const bool empty =
         any_empty(node->input, node->input_count) || !node->output[0] || any_empty(node->output, node->output_count);
     const int steps_before = planner->segment->step_count;

@@ -61,7 +61,7 @@ lamina_status lm_plan_copy(lm_planner *planner, const lm_tensor *tensor, const l
 typedef lamina_status lm_step_builder(lm_planner *planner, const lm_node *node, bool *planned);
 
 lm_step_builder lm_plan_alias, lm_plan_concat, lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce,
-    lm_plan_lines, lm_plan_pick, lm_plan_resize, lm_plan_reference;
+    lm_plan_lines, lm_plan_pick, lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_blocks, lm_plan_reference;
 
 /* ---- For the planner's own files ---- */
 
@@ -80,6 +80,8 @@ bool lm_is_reshape(const lm_node *node);
 
 /* How kernels see a float32 or 8-bit tensor. Plain integers have a scale of 1. */
 lm_encoding lm_encoding_of(const lm_tensor *tensor);
+/* The encoding and bounds of a node's output. */
+lm_finish lm_finish_of(const lm_node *node);
 /* Whether it is float32, or 8-bit with one scale. */
 bool lm_has_kernel_encoding(const lm_tensor *tensor);
 

@@ -22,6 +22,9 @@ lamina_status lm_window_of(const lm_node *node, lm_window *window);
 /* The axis of a convolution's weights along which the output channel changes. */
 int lm_weight_output_axis(const lm_node *node);
 
+/* Values of "hybrid": the input's range is found for each batch item or matrix row, or once for all of it. */
+typedef enum lm_hybrid { LM_HYBRID_BY_ITEM = 1, LM_HYBRID_WHOLE } lm_hybrid;
+
 bool lm_has_clamp(const lm_node *node);
 /* The bounds of "clamp_min" and "clamp_max"; infinite where absent. */
 void lm_clamp_of(const lm_node *node, float *low, float *high);
@@ -40,6 +43,9 @@ lamina_status lm_resolve_axis(int64_t axis, int rank, int *resolved);
 
 /* Output axis i is input axis perm[i]. */
 lamina_status lm_transpose_of(const lm_node *node, int perm[LAMINA_MAX_RANK]);
+
+/* DepthToSpace and SpaceToDepth are a transpose between reshapes: of the input as shape `split`, by `perm`. */
+lamina_status lm_blocks_of(const lm_node *node, lamina_shape *split, int perm[LAMINA_MAX_RANK]);
 
 /* The axes that a reduction, a global pool, a softmax or an ArgMax spans, one bit each. */
 lamina_status lm_reduced_axes(const lm_node *node, unsigned *axes);

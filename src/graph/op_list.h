@@ -144,7 +144,7 @@ typedef enum lm_op {
     LM_OP_SPACE_TO_BATCH,   /* (x, block shape, paddings) */
 
     /* Windows and matrices. "weight_layout" is "OHWI" or "IHWO" where it is not ONNX's; a "group" of 0 is inferred from
-     * the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range, per batch item) to
+     * the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range; see lm_hybrid) to
      * meet quantised weights. */
     LM_OP_AFFINE_GRID,
     LM_OP_ATTENTION,

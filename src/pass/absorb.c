@@ -82,6 +82,25 @@ static lamina_status take_scale_or_shift(lm_graph *graph, lm_node *node, const l
     return scales ? scale_weights(graph, node, &window, constant) : LAMINA_OK;
 }
 
+/* A product with constant weights takes a bias; a layer normalisation takes that, or a scale in place of 1. */
+static lamina_status take_row_operand(lm_graph *graph, lm_node *node, const lm_node *reader, bool *taken) {
+    const bool normalises = node->op == LM_OP_LAYER_NORMALIZATION, scales = reader->op == LM_OP_MUL;
+    if ((!normalises && node->op != LM_OP_MATMUL) || (reader->op != LM_OP_ADD && !(normalises && scales)) ||
+        lm_input(node, 2) || !node->input[1]->data || lm_has_clamp(node) || lm_has_clamp(reader) ||
+        lm_is_integer_sum(node) || !lm_node_is_static(node))
+        return LAMINA_OK;
+    const lm_tensor *output = node->output[0], *second = node->input[1];
+    lm_tensor *constant = reader->input[reader->input[0] == output];
+    const int last = output->shape.rank - 1;
+    const int64_t axis = lm_attr_int(node, "axis", -1);
+    const bool has_room = normalises ? (axis == -1 || axis == last) &&
+                                           (!scales || (lm_tensor_count(second) == 1 && lm_tensor_real(second, 0) == 1))
+                                     : second->shape.rank == 2;
+    *taken = has_room && lm_is_plain_float(constant) && lm_is_plain_float(reader->output[0]) &&
+             is_per_channel(constant, output, last) && lm_tensor_count(constant) == output->shape.dim[last];
+    return *taken ? lm_node_set_input(node, graph->arena, scales ? 1 : 2, constant) : LAMINA_OK;
+}
+
 static bool can_quantise(const lm_node *node, const lm_node *reader) {
     const bool joins = node->op == LM_OP_CONCAT || node->op == LM_OP_PAD;
     if (reader->op != LM_OP_CONVERT || reader->output[0]->quant.count != 1 || lm_has_clamp(reader))
@@ -97,6 +116,8 @@ static lamina_status take_reader(lm_graph *graph, lm_node *node, const lm_node *
         LM_TRY(take_clamp(graph, node, reader, taken));
     if (!*taken && fuse != LAMINA_FUSE_NONE)
         LM_TRY(take_scale_or_shift(graph, node, reader, taken));
+    if (!*taken && fuse != LAMINA_FUSE_NONE)
+        LM_TRY(take_row_operand(graph, node, reader, taken));
     return LAMINA_OK;
 }
 

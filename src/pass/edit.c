@@ -39,6 +39,13 @@ lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to) {
     return LAMINA_OK;
 }
 
+lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other) {
+    node->name = other->name;
+    for (int i = 0; i < other->attr_count; i++)
+        LM_TRY(lm_attr_set(node, graph->arena, other->attrs[i]));
+    return lm_move_origin(graph, other, node);
+}
+
 bool lm_is_plain_float(const lm_tensor *tensor) {
     return tensor->type == LAMINA_FLOAT32;
 }

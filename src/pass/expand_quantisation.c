@@ -43,6 +43,16 @@ static lamina_status add_quantised_twin(lm_graph *graph, const lm_tensor *stored
     return LAMINA_OK;
 }
 
+lamina_status lm_quantised_constant(lm_graph *graph, const lm_tensor *stored, const lm_tensor *scale,
+                                    const lm_tensor *zero, int axis, lm_tensor **twin) {
+    *twin = NULL;
+    if (!describes(stored, scale, zero, axis))
+        return LAMINA_OK;
+    LM_TRY(add_quantised_twin(graph, stored, scale, zero, axis, twin));
+    (*twin)->data = stored->data;
+    return LAMINA_OK;
+}
+
 /* Replaces `*tensor`, which is read, by its quantised twin. */
 static lamina_status read_quantised(lm_graph *graph, lm_expansion *expansion, const lm_node *node, lm_tensor **tensor,
                                     int scale_input, int axis) {

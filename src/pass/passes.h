@@ -31,6 +31,18 @@ lm_expander lm_expand_quantised_move;
 lm_expander lm_expand_batch_normalization;
 lm_expander lm_expand_constant_if;
 
+/* Each rewrites the node if it is the last of its pattern. */
+typedef lamina_status lm_pattern(lm_graph *graph, lm_node *node);
+lm_pattern lm_find_gated_activation; /* Swish, HardSwish, Gelu and Mish */
+lm_pattern lm_find_layer_normalization;
+lm_pattern lm_find_dynamic_quantisation;
+lm_pattern lm_find_padded_window;
+lm_pattern lm_find_dilation;
+
+/* A twin of constant integers that carries constant scales and zero points, or NULL if they do not fit it. */
+lamina_status lm_quantised_constant(lm_graph *graph, const lm_tensor *stored, const lm_tensor *scale,
+                                    const lm_tensor *zero, int axis, lm_tensor **twin);
+
 /* ---- Edits ---- */
 
 /* A tensor with the name and shape of `like`, and the type and quantisation of `encoding`, or float32 for NULL. */
@@ -48,6 +60,9 @@ void lm_set_output(lm_node *node, int index, lm_tensor *tensor);
 
 /* `to` now stands for the source nodes that `from` stood for. */
 lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to);
+
+/* `node` gets the name, attributes and origin of `other`. */
+lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other);
 
 bool lm_is_plain_float(const lm_tensor *tensor);
 /* A sum whose two operands are quantised, and which is therefore exact. */

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from step_checks import LAYOUTS, Graph, check, values
+from step_checks import LAYOUTS, Graph, check, instruction_sets, values
+
+from support import run_lamina
 
 TYPES = [np.float32, np.uint8, np.int8]
 each_type = pytest.mark.parametrize("dtype", TYPES)
@@ -149,3 +151,62 @@ def test_tile_and_gather(layout, dtype):
     x = graph.input(values((2, 5, 6, 7), dtype), layout)
     gathered = [graph.Gather(x, [[1, -1, 0], [0, 0, 1]], axis=axis) for axis in range(4)]
     check(graph, graph.Tile(x, [1, 2, 1, 3]), graph.Gather(x, [4, 2], axis=1), graph.Gather(x, 3, axis=2), *gathered)
+
+
+@each_type
+@each_layout
+def test_moves_of_blocks(layout, dtype):
+    graph = Graph()
+    x = graph.input(values((2, 36, 6, 10), dtype), layout)
+    wide = [graph.DepthToSpace(x, blocksize=size, mode=mode) for size in (2, 3) for mode in ("DCR", "CRD")]
+    check(graph, *wide, graph.SpaceToDepth(x, blocksize=2), ort=dtype == np.float32)
+
+
+@each_type
+@each_layout
+def test_products_of_computed_operands(layout, dtype):
+    for left, right in [((1, 3, 101, 64), (1, 3, 64, 101)), ((2, 1, 7, 33), (3, 33, 5)), ((50, 1), (1, 70))]:
+        graph = Graph()
+        y = graph.MatMul(graph.real_input(left, dtype, layout), graph.real_input(right, dtype, layout))
+        check(graph, graph.stored(y, dtype, 0.71377), kernel="matmul", steps=1)
+
+
+def test_attention_moves_nothing():
+    graph = Graph()
+    heads = [graph.Reshape(graph.input(values((1, 50, 48), seed=i)), [1, 50, 3, 16]) for i in range(3)]
+    query, value = (graph.Transpose(x, perm=[0, 2, 1, 3]) for x in heads[:2])
+    weights = graph.Softmax(graph.MatMul(query, graph.Transpose(heads[2], perm=[0, 2, 3, 1])))
+    joined = graph.Reshape(graph.Transpose(graph.MatMul(weights, value), perm=[0, 2, 1, 3]), [1, 50, 48])
+    plan = check(graph, graph.Abs(joined))
+    assert [step["kernel"] for step in plan if step["kernel"] != "view"] == ["matmul", "lines", "matmul", "elementwise"]
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(("op", "gates", "more"), [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1})])
+def test_recurrence(op, gates, more, direction):
+    ways, states = 1 + (direction == "bidirectional"), gates - 2
+    for batch, units in [(1, 48), (3, 13)]:
+        graph = Graph()
+        weights = [values((ways, gates * units, depth)) / 4 for depth in (21, units)]
+        first = [graph.input(values((ways, batch, units), seed=i)) for i in range(states)]
+        rest = [values((ways, 2 * gates * units)), "", *first] if batch > 1 else []
+        x = graph.input(values((55, batch, 21)))
+        y = getattr(graph, op)(x, *weights, *rest, hidden_size=units, direction=direction, outputs=1 + states, **more)
+        check(graph, *y, kernel="recurrent")
+
+
+def test_every_float16_converts_exactly():
+    halves = np.arange(65535, dtype=np.uint16).view(np.float16)
+    finite = np.sort(halves[np.isfinite(halves)].astype(np.float32))
+    ties = (finite[1:] + finite[:-1]) / 2
+    floats = np.concatenate(
+        [finite, ties, np.nextafter(ties, 0), [65519.9, 65520, -1e9, np.inf, np.nan]], dtype=np.float32
+    )
+    graph = Graph()
+    wide, narrow = graph.Cast(graph.input(halves), to=1), graph.Cast(graph.input(floats), to=10)
+    check(graph, wide, narrow)
+    for isa in instruction_sets():
+        results = run_lamina(graph.model([wide, narrow]), graph.feed, isa=isa)
+        with np.errstate(over="ignore"):
+            np.testing.assert_array_equal(results[0], halves.astype(np.float32))
+            np.testing.assert_array_equal(results[1], floats.astype(np.float16))

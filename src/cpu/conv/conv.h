@@ -34,6 +34,7 @@ static inline int64_t lm_conv_span(const lm_conv_axis *axis, int64_t outputs) {
 typedef struct lm_conv_problem {
     const lm_node *node;
     lm_conv_arithmetic arithmetic;
+    bool has_one_range; /* for all of a hybrid layer's items */
     int64_t items, groups, in_channels, out_channels;
     lm_conv_axis y, x;
     int channel_axis; /* of the input and the output; -1 for a matrix product */

@@ -260,14 +260,7 @@ static lamina_status pack_channels(lm_planner *planner, lm_conv *conv, float *fi
 }
 
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
-    const lm_node *node = conv->problem.node;
-    lm_clamp_of(node, &conv->finish.low, &conv->finish.high);
-    if (node->output[0]->quant.count) {
-        int32_t low, high;
-        lm_stored_clamp_of(node, &low, &high);
-        conv->finish.low = (float)(low + conv->finish.to.flip);
-        conv->finish.high = (float)(high + conv->finish.to.flip);
-    }
+    conv->finish = lm_finish_of(conv->problem.node);
     float *filter; /* a transformed filter is 4 times as large, and its first half 2 times */
     LM_NEW(&planner->scratch, filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));
     LM_TRY(pack_weights(planner, conv, filter));

@@ -49,7 +49,7 @@ static bool describe_product(const lm_node *node, lm_conv_problem *problem, int 
     problem->out_channels = weights->shape.dim[!by_output];
     problem->y = problem->x = unit_axis;
     const int64_t rows = lm_tensor_count(node->input[0]) / problem->in_channels;
-    if (problem->arithmetic == LM_CONV_HYBRID) /* each row is quantised by itself */
+    if (problem->arithmetic == LM_CONV_HYBRID && !problem->has_one_range) /* each row is quantised by itself */
         problem->items = rows;
     else
         problem->y.in = problem->y.out = rows;
@@ -72,6 +72,7 @@ bool lm_conv_problem_of(const lm_node *node, lm_conv_problem *problem) {
                                  .arithmetic = input->quant.count ? LM_CONV_INTEGER
                                                : is_hybrid        ? LM_CONV_HYBRID
                                                                   : LM_CONV_FLOAT};
+    problem->has_one_range = lm_attr_int(node, "hybrid", 0) == LM_HYBRID_WHOLE;
     int scale_axis;
     if (!(is_conv ? describe_conv : describe_product)(node, problem, &scale_axis))
         return false;

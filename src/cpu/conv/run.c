@@ -111,8 +111,10 @@ static void quantise_by_range(lm_layer_run *layer) {
     const lm_conv_problem *problem = &conv->problem;
     const int64_t channels = problem->groups * problem->in_channels, outputs = problem->groups * problem->out_channels;
     float range[2] = {0, 0};
-    for (int64_t y = 0; y < problem->y.in; y++) {
-        const lm_plane row = input_row(layer, y);
+    lm_layer_run reader = *layer;
+    for (int64_t y = 0; y < (problem->has_one_range ? problem->items : 1) * problem->y.in; y++) {
+        reader.item = problem->has_one_range ? y / problem->y.in : layer->item;
+        const lm_plane row = input_row(&reader, y % problem->y.in);
         const bool is_flat = row.row == channels * row.column;
         layer->run->kernels->widen_range(range, (lm_rows){row.data, row.row}, is_flat ? 1 : problem->x.in,
                                          is_flat ? problem->x.in * channels : channels);

@@ -130,6 +130,7 @@ typedef enum lm_unary {
     LM_UNARY_HARD_SIGMOID, /* of slope alpha and offset beta */
     LM_UNARY_HARD_SWISH,
     LM_UNARY_LEAKY_RELU, /* of slope alpha */
+    LM_UNARY_MISH,
     LM_UNARY_NEG,
     LM_UNARY_RECIPROCAL,
     LM_UNARY_RSQRT,

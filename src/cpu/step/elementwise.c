@@ -25,10 +25,18 @@ static int leading_operand(const lm_chain *chain) {
     return leader;
 }
 
+/* Such a node joins no group, since a convolution cannot write float16. */
+static bool converts_halves(const lm_node *node) {
+    if (node->op != LM_OP_CONVERT && node->op != LM_OP_CAST)
+        return false;
+    const lamina_type from = node->input[0]->type, to = node->output[0]->type;
+    return (from == LAMINA_FLOAT16 && to == LAMINA_FLOAT32) || (from == LAMINA_FLOAT32 && to == LAMINA_FLOAT16);
+}
+
 lamina_status lm_plan_elementwise(lm_planner *planner, const lm_node *node, bool *planned) {
     lm_node *single = (lm_node *)node;
     lm_node *const *nodes = node->op == LM_OP_FUSED ? node->parts : &single;
-    if (!lm_cpu_can_chain(nodes[0]))
+    if (!lm_cpu_can_chain(nodes[0]) && !converts_halves(node))
         return LAMINA_OK;
     elementwise_step *step;
     lm_view *views;

@@ -18,15 +18,8 @@ bool lm_mean_of(const lm_node *node, int64_t most_taps, lm_mean *mean) {
     const lm_tensor *input = node->input[0], *output = node->output[0];
     if (!lm_has_kernel_encoding(input) || !lm_has_kernel_encoding(output) || input->quant.count != output->quant.count)
         return false;
-    *mean = (lm_mean){.from = lm_encoding_of(input), .to = lm_encoding_of(output)};
-    lm_clamp_of(node, &mean->low, &mean->high);
-    if (!output->quant.count)
-        return true;
-    int32_t low, high;
-    lm_stored_clamp_of(node, &low, &high);
-    mean->low = (float)(low + mean->to.flip);
-    mean->high = (float)(high + mean->to.flip);
-    return most_taps <= INT32_MAX / UINT8_MAX;
+    *mean = (lm_mean){lm_encoding_of(input).scale, lm_finish_of(node)};
+    return !output->quant.count || most_taps <= INT32_MAX / UINT8_MAX;
 }
 
 void lm_mean_run(const lm_mean *mean, const lm_kernels *kernels, lm_pooling sum, int64_t count, lm_rows to,
@@ -34,18 +27,19 @@ void lm_mean_run(const lm_mean *mean, const lm_kernels *kernels, lm_pooling sum,
     const float share = 1.0f / (float)lm_max(count, 1);
     if (sum.op == LM_POOL_SUM) {
         sum.scale = share;
-        sum.low = mean->low;
-        sum.high = mean->high;
+        sum.low = mean->finish.low;
+        sum.high = mean->finish.high;
         kernels->pool(&sum, to, from, rows, columns);
         return;
     }
     const int64_t width = lm_min(columns, LM_MEAN_BLOCK), height = LM_MEAN_BLOCK / width;
     const int64_t size = sum.op == LM_POOL_SUM_BYTES ? 1 : 4;
     float *scales = (float *)scratch;
-    const float scale = lm_sum_scale(mean->from.scale, share, mean->to.scale);
+    const float scale = lm_sum_scale(mean->input_scale, share, mean->finish.to.scale);
     for (int64_t i = 0; i < lm_round_up(width, kernels->lanes); i++)
         scales[i] = scale;
-    const lm_finish finish = {.scale = scales, .low = mean->low, .high = mean->high, .to = mean->to};
+    lm_finish finish = mean->finish;
+    finish.scale = scales;
     const lm_rows sums = {(char *)(scales + LM_MEAN_BLOCK), 4 * width};
     for (int64_t top = 0; top < rows; top += height)
         for (int64_t left = 0; left < columns; left += width) {

@@ -4,8 +4,8 @@
 #include "cpu/planner.h"
 
 typedef struct lm_mean {
-    lm_encoding from, to;
-    float low, high; /* as in lm_finish */
+    float input_scale;
+    lm_finish finish; /* with no scales */
 } lm_mean;
 
 enum { LM_MEAN_BLOCK = 1024, LM_MEAN_SCRATCH_BYTES = 2 * 4 * LM_MEAN_BLOCK };

@@ -126,6 +126,30 @@ lamina_status lm_plan_alias(lm_planner *planner, const lm_node *node, bool *plan
     return lm_plan_set_view(planner, output, &view);
 }
 
+lamina_status lm_plan_blocks(lm_planner *planner, const lm_node *node, bool *planned) {
+    if (node->op != LM_OP_DEPTH_TO_SPACE && node->op != LM_OP_SPACE_TO_DEPTH)
+        return LAMINA_OK;
+    const lm_tensor *input = node->input[0], *output = node->output[0];
+    if (!(*planned = input->quant.count <= 1 && lm_tensor_same_encoding(input, output) && !lm_has_clamp(node)))
+        return LAMINA_OK;
+    lamina_shape split, box;
+    int perm[LAMINA_MAX_RANK];
+    lm_view from, to;
+    LM_TRY(lm_blocks_of(node, &split, perm));
+    LM_TRY(lm_plan_peek(planner, input, &from));
+    const lm_order order = lm_order_of(input, &from);
+    LM_TRY(lm_plan_place(planner, output, &order, &to));
+    lm_view_reshape(&input->shape, &from, &split, &from); /* splitting axes never fails */
+    const lm_view unmoved = from;
+    box = split;
+    for (int axis = 0; axis < box.rank; axis++) {
+        box.dim[axis] = split.dim[perm[axis]];
+        from.stride[axis] = unmoved.stride[perm[axis]];
+    }
+    lm_view_reshape(&output->shape, &to, &box, &to);
+    return lm_plan_copy(planner, output, &box, &to, &from);
+}
+
 bool lm_can_join(const lm_node *node) {
     if ((node->op != LM_OP_CONCAT && node->op != LM_OP_STACK) || lm_has_clamp(node) || node->output[0]->quant.count > 1)
         return false;

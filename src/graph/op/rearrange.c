@@ -82,19 +82,30 @@ static lamina_status infer_blocks(lm_node *node) {
     return LAMINA_OK;
 }
 
-static lamina_status move_blocks(const lm_node *node, const lm_evaluator *evaluator) {
-    (void)evaluator;
+lamina_status lm_blocks_of(const lm_node *node, lamina_shape *split, int perm[LAMINA_MAX_RANK]) {
     block_layout layout;
     LM_TRY(block_layout_of(node, &layout));
-    int64_t source_stride[BLOCK_AXES], stride[BLOCK_AXES], dense = 1;
-    for (int i = BLOCK_AXES - 1; i >= 0; i--) {
-        source_stride[layout.from[i]] = dense;
-        dense *= layout.extent[layout.from[i]];
-    }
-    lamina_shape box = {.rank = BLOCK_AXES};
+    int place[BLOCK_AXES];
+    split->rank = BLOCK_AXES;
     for (int i = 0; i < BLOCK_AXES; i++) {
-        box.dim[i] = layout.extent[layout.to[i]];
-        stride[i] = source_stride[layout.to[i]];
+        split->dim[i] = layout.extent[layout.from[i]];
+        place[layout.from[i]] = i;
+    }
+    for (int i = 0; i < BLOCK_AXES; i++)
+        perm[i] = place[layout.to[i]];
+    return LAMINA_OK;
+}
+
+static lamina_status move_blocks(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    lamina_shape split, box = {.rank = BLOCK_AXES};
+    int perm[LAMINA_MAX_RANK];
+    int64_t source_stride[LAMINA_MAX_RANK], stride[BLOCK_AXES];
+    LM_TRY(lm_blocks_of(node, &split, perm));
+    lm_shape_strides(&split, source_stride);
+    for (int i = 0; i < BLOCK_AXES; i++) {
+        box.dim[i] = split.dim[perm[i]];
+        stride[i] = source_stride[perm[i]];
     }
     lm_copy_box(node->output[0], node->input[0], 0, &box, stride);
     return LAMINA_OK;

@@ -27,6 +27,18 @@ static lamina_status operands_of(const lm_tensor *tensor, lm_arena *arena, const
     return LAMINA_OK;
 }
 
+static void quantise_by_range(lm_sums *sums, float *operands, int64_t count) {
+    float low = 0, high = 0;
+    for (int64_t i = 0; i < count; i++) {
+        low = operands[i] < low ? operands[i] : low;
+        high = operands[i] > high ? operands[i] : high;
+    }
+    int32_t zero;
+    lm_dynamic_range(low, high, &sums->input_scale, &zero);
+    for (int64_t i = 0; i < count; i++)
+        operands[i] = (float)(lm_quantize(operands[i], sums->input_scale, zero, 0, 255) - zero);
+}
+
 lamina_status lm_sums_begin(const lm_node *node, lm_sums_kind kind, int64_t depth, lm_arena *arena, lm_sums *sums) {
     const lm_tensor *x = node->input[0], *w = node->input[1];
     *sums = (lm_sums){.kind = kind, .bias = lm_input(node, 2), .output = node->output[0], .weight_quant = &w->quant};
@@ -39,21 +51,19 @@ lamina_status lm_sums_begin(const lm_node *node, lm_sums_kind kind, int64_t dept
     if (lm_is_per_tensor(sums->output))
         lm_stored_clamp_of(node, &sums->stored_low, &sums->stored_high);
     LM_TRY(operands_of(x, arena, &sums->input));
+    sums->by_item = kind == LM_SUMS_HYBRID && lm_attr_int(node, "hybrid", 0) != LM_HYBRID_WHOLE;
+    if (kind == LM_SUMS_HYBRID && !sums->by_item) {
+        float *whole;
+        LM_ALLOCATED(whole = lm_arena_copy(arena, sums->input, (size_t)lm_tensor_count(x), sizeof *whole));
+        quantise_by_range(sums, whole, lm_tensor_count(x));
+        sums->input = whole;
+    }
     return operands_of(w, arena, &sums->weights);
 }
 
 void lm_sums_begin_item(lm_sums *sums, float *operands, int64_t count) {
-    if (sums->kind != LM_SUMS_HYBRID)
-        return;
-    float low = 0, high = 0;
-    for (int64_t i = 0; i < count; i++) {
-        low = operands[i] < low ? operands[i] : low;
-        high = operands[i] > high ? operands[i] : high;
-    }
-    int32_t zero;
-    lm_dynamic_range(low, high, &sums->input_scale, &zero);
-    for (int64_t i = 0; i < count; i++)
-        operands[i] = (float)(lm_quantize(operands[i], sums->input_scale, zero, 0, 255) - zero);
+    if (sums->by_item)
+        quantise_by_range(sums, operands, count);
 }
 
 static float real_bias(const lm_tensor *bias, int64_t channel) {

@@ -15,6 +15,7 @@ typedef struct lm_sums {
     lm_tensor *output;
     const float *input, *weights; /* in the tensors' own order */
     const lm_quant *weight_quant;
+    bool by_item; /* of a hybrid node's range */
     float input_scale;
     float low, high;
     int32_t stored_low, stored_high;

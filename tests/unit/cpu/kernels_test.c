@@ -259,6 +259,7 @@ static double unary_of(lm_unary op, float alpha, float beta, double x) {
     case LM_UNARY_HARD_SIGMOID: return bounded(x * alpha + beta, 0, 1);
     case LM_UNARY_HARD_SWISH: return x * bounded(x / 6 + 0.5, 0, 1);
     case LM_UNARY_LEAKY_RELU: return x < 0 ? x * alpha : x;
+    case LM_UNARY_MISH: return x * tanh(log1p(exp(x)));
     case LM_UNARY_NEG: return -x;
     case LM_UNARY_RECIPROCAL: return 1 / x;
     case LM_UNARY_RSQRT: return 1 / sqrt(x);

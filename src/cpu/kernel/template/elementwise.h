@@ -14,6 +14,7 @@ INLINE vfloat apply_unary(lm_unary op, float alpha, float beta, vfloat x) {
     case LM_UNARY_HARD_SIGMOID: return v_clamp(x * alpha + beta, zero, one);
     case LM_UNARY_HARD_SWISH: return x * v_clamp(x * (1.0f / 6) + 0.5f, zero, one);
     case LM_UNARY_LEAKY_RELU: return v_select(x < 0, x * alpha, x);
+    case LM_UNARY_MISH: return v_mish(x);
     case LM_UNARY_NEG: return -x;
     case LM_UNARY_RECIPROCAL: return 1 / x;
     case LM_UNARY_RSQRT: return 1 / v_sqrt(x);
@@ -47,6 +48,7 @@ static void unary(lm_unary op, float alpha, float beta, float *to, const float *
         UNARY(LM_UNARY_HARD_SIGMOID);
         UNARY(LM_UNARY_HARD_SWISH);
         UNARY(LM_UNARY_LEAKY_RELU);
+        UNARY(LM_UNARY_MISH);
         UNARY(LM_UNARY_NEG);
         UNARY(LM_UNARY_RECIPROCAL);
         UNARY(LM_UNARY_RSQRT);

@@ -49,6 +49,12 @@ INLINE vfloat v_tanh(vfloat x) {
     return v_select(v_abs(x) < 0.2f, x * v_polynomial(x * x, series, LM_COUNT(series)), large);
 }
 
+/* tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2), and past 20 it is 1. */
+INLINE vfloat v_mish(vfloat x) {
+    const vfloat e = v_exp(v_min(v_splat(20), x)), n = e * (e + 2);
+    return x * (n / (n + 2));
+}
+
 /* 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun. */
 INLINE vfloat v_erf_tail(vfloat x) {
     static const float fit[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};

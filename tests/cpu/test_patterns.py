@@ -1,0 +1,108 @@
+"""Nodes that together spell one operator become it, and near misses do not."""
+
+import numpy as np
+import pytest
+from step_checks import Graph, check, values
+
+import lamina
+from support import assert_close, run_litert
+from support.tflite_builder import ModelBuilder, like, table
+
+
+def operators(plan):
+    return [op for step in plan if step["kernel"] != "view" for op in step["op"].split("+")]
+
+
+def clipped(graph, x, high=6.0):
+    return graph.Clip(graph.Add(x, 3.0), 0.0, high)
+
+
+def erf_gate(graph, x, divisor=2**0.5):
+    return graph.Add(graph.Erf(graph.Div(x, divisor)), 1.0)
+
+
+SPELLINGS = [
+    ("HardSwish", lambda g, x: g.Div(g.Mul(x, clipped(g, x)), 6.0)),
+    ("HardSwish", lambda g, x: g.Mul(g.Mul(clipped(g, x), 1 / 6), x)),
+    ("HardSwish", lambda g, x: g.Mul(x, g.HardSigmoid(x, alpha=1 / 6))),
+    ("Gelu", lambda g, x: g.Mul(g.Mul(x, erf_gate(g, x)), 0.5)),
+    ("Gelu", lambda g, x: g.Mul(g.Mul(0.5, x), erf_gate(g, x))),
+    ("Mish", lambda g, x: g.Mul(x, g.Tanh(g.Softplus(x)))),
+    ("Swish", lambda g, x: g.Mul(g.Sigmoid(x), x)),
+    (None, lambda g, x: g.Div(g.Mul(x, clipped(g, x, 5.0)), 6.0)),
+    (None, lambda g, x: g.Mul(x, g.Div(6.0, g.Add(clipped(g, x), 1.0)))),
+    (None, lambda g, x: g.Mul(x, g.HardSigmoid(x))),
+    (None, lambda g, x: g.Mul(g.Mul(x, erf_gate(g, x, 1.5)), 0.5)),
+    (None, lambda g, x: g.Mul(g.Sigmoid(x), g.Mul(x, 2.0))),
+]
+
+
+@pytest.mark.parametrize(("name", "spell"), SPELLINGS)
+def test_activations(name, spell):
+    graph = Graph()
+    found = operators(check(graph, spell(graph, graph.input(4 * values((3, 50))))))
+    assert found == [name] if name else len(found) > 1
+
+
+@pytest.mark.parametrize(("axes", "is_found"), [([-1], True), ([1, 2], True), ([1], False)])
+def test_layer_normalisation(axes, is_found):
+    graph = Graph()
+    x = graph.input(values((2, 9, 48)))
+    centred = graph.Sub(x, graph.ReduceMean(x, axes))
+    y = graph.Div(centred, graph.Sqrt(graph.Add(graph.ReduceMean(graph.Pow(centred, 2.0), axes), 0.01)))
+    found = operators(check(graph, graph.Add(graph.Mul(y, values((48,))), values((48,), seed=1))))
+    assert ("LayerNormalization" in found) == is_found
+    assert (len(found) == 1) == (axes == [-1])
+
+
+def test_a_product_takes_its_bias():
+    graph = Graph()
+    y = graph.Add(values((20,)), graph.MatMul(graph.input(values((2, 9, 12))), values((12, 20))))
+    assert operators(check(graph, y)) == ["MatMul"]
+
+
+@pytest.mark.parametrize("channels", [1, 10])
+@pytest.mark.parametrize("op", ["ConvInteger", "MatMulInteger"])
+def test_dynamic_quantisation_has_one_range(op, channels):
+    graph = Graph()
+    x = values((3, 8, 6, 8)) * np.float32([1, 5, 2]).reshape(3, 1, 1, 1)
+    stored, scale, zero = graph.DynamicQuantizeLinear(graph.input(x), outputs=3)
+    is_conv = op == "ConvInteger"
+    weights = values((10, 8, 3, 3) if is_conv else (8, 10), np.uint8)
+    sums = getattr(graph, op)(stored, weights, zero, np.uint8(120), **({"pads": [1] * 4} if is_conv else {}))
+    shape = (-1, 1, 1) if is_conv else (-1,)
+    scales = graph.Mul(scale, np.linspace(0.01, 0.02, channels).reshape(shape))
+    y = graph.Add(graph.Mul(graph.Cast(sums, to=1), scales), values((10,)).reshape(shape))
+    assert check(graph, y)[-1 - is_conv]["precision"] == "hybrid"
+
+
+@pytest.mark.parametrize(
+    ("activation", "pool", "attributes", "is_taken"),
+    [
+        ("Relu", "MaxPool", {}, True),
+        ("Neg", "MaxPool", {}, False),
+        ("Relu", "MaxPool", {"pads": [2, 0, 0, 0]}, False),
+        ("Neg", "AveragePool", {}, True),
+        ("Neg", "AveragePool", {"pads": [1, 1, 1, 1]}, False),
+    ],
+)
+def test_pad_before_a_pool(activation, pool, attributes, is_taken):
+    graph = Graph()
+    x = graph.Pad(getattr(graph, activation)(graph.input(values((1, 5, 9, 8)))), [0, 0, 1, 1, 0, 0, 2, 1])
+    y = getattr(graph, pool)(x, kernel_shape=[3, 3], strides=[2, 2], **attributes)
+    assert ("Pad" not in operators(check(graph, y))) == is_taken
+
+
+@pytest.mark.parametrize(
+    ("pads", "crops"), [([[2, 3], [3, 4]], [[0, 1], [0, 1]]), ([[0, 1], [0, 1]], [[0, 0], [0, 0]])]
+)
+def test_space_to_batch_is_dilation(pads, crops):
+    x = values((2, 9, 11, 6))
+    builder = ModelBuilder()
+    split = builder.operator("SPACE_TO_BATCH_ND", [builder.input(like(x)), [2, 3], pads])
+    options = table("Conv2DOptions", padding=1, strideW=1, strideH=1)
+    conv = builder.operator("CONV_2D", [*split, values((7, 3, 3, 6)), values((7,))], options=options)
+    model = builder.finish(builder.operator("BATCH_TO_SPACE_ND", [*conv, [2, 3], crops]))
+    session = lamina.InferenceSession(model, threads=1)
+    assert_close(session.run(None, {session.get_inputs()[0].name: x}), run_litert(model, [x], "BUILTIN_REF"))
+    assert operators(session.get_plan()["steps"]) == ["Conv"]
