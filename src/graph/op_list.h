@@ -118,6 +118,7 @@ typedef enum lm_op {
     LM_OP_PAD,     /* with "paired", each axis's two amounts stand together */
     LM_OP_RANGE,
     LM_OP_RESHAPE,
+    LM_OP_REVERSE_SEQUENCE,
     LM_OP_SCATTER_ELEMENTS,
     LM_OP_SCATTER_ND,
     LM_OP_SHAPE,
@@ -155,6 +156,7 @@ typedef enum lm_op {
     LM_OP_EINSUM,
     LM_OP_GEMM,
     LM_OP_GLOBAL_AVERAGE_POOL,
+    LM_OP_GLOBAL_LP_POOL,
     LM_OP_GLOBAL_MAX_POOL,
     LM_OP_GRID_SAMPLE,
     LM_OP_LP_POOL,

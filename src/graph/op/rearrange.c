@@ -36,6 +36,30 @@ static lamina_status tile(const lm_node *node, const lm_evaluator *evaluator) {
     return LAMINA_OK;
 }
 
+static lamina_status infer_reverse(lm_node *node) {
+    const int64_t time = lm_attr_int(node, "time_axis", 0), batch = lm_attr_int(node, "batch_axis", 1);
+    LM_REQUIRE((time == 0 && batch == 1) || (time == 1 && batch == 0), "time and batch must be the first two axes");
+    LM_TRY(lm_require_rank(node->input[0], 2, LAMINA_MAX_RANK));
+    LM_TRY(lm_require_count(node->input[1], node->input[0]->shape.dim[batch]));
+    return lm_infer_same_shape(node);
+}
+
+static lamina_status reverse_sequences(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    const lamina_shape *shape = &node->input[0]->shape;
+    const int64_t time = lm_attr_int(node, "time_axis", 0), run = lm_shape_product(shape, 2, shape->rank);
+    const int64_t stride[] = {shape->dim[1] * run, run};
+    int64_t index[2] = {0};
+    do {
+        const int64_t length = lm_tensor_int(node->input[1], index[!time]), at = lm_offset(index, stride, 2);
+        LM_REQUIRE(length >= 0 && length <= shape->dim[time], "a sequence length of %" PRId64 " is out of range",
+                   length);
+        const int64_t shift = index[time] < length ? length - 1 - 2 * index[time] : 0;
+        lm_copy_elements(node->output[0], at, node->input[0], at + shift * stride[time], run);
+    } while (lm_next_index(shape->dim, 2, index));
+    return LAMINA_OK;
+}
+
 /* A deep image and its wide twin are the same six axes in two orders. */
 enum { ITEM, CHANNEL, ROW, COLUMN, BLOCK_ROW, BLOCK_COLUMN, BLOCK_AXES };
 
@@ -166,6 +190,7 @@ static lamina_status fold(const lm_node *node, const lm_evaluator *evaluator) {
 
 static const lm_op_entry entries[] = {
     {LM_OP_COL2IM, .row = {"Col2Im", LM_OP_REAL, 3, 3, 1 << 1 | 1 << 2, infer_fold, fold}},
+    {LM_OP_REVERSE_SEQUENCE, .row = {"ReverseSequence", LM_OP_MOVES, 2, 2, 0, infer_reverse, reverse_sequences}},
     {LM_OP_TILE, .row = {"Tile", LM_OP_MOVES, 2, 2, 1 << 1, infer_tile, tile}},
     {LM_OP_DEPTH_TO_SPACE, .row = {"DepthToSpace", LM_OP_MOVES, 1, 1, 0, infer_blocks, move_blocks}},
     {LM_OP_SPACE_TO_DEPTH, .row = {"SpaceToDepth", LM_OP_MOVES, 1, 1, 0, infer_blocks, move_blocks}},

@@ -3,7 +3,8 @@
 #include "graph/op/sums.h"
 
 static bool is_global_pool(const lm_node *node) {
-    return node->op == LM_OP_GLOBAL_AVERAGE_POOL || node->op == LM_OP_GLOBAL_MAX_POOL;
+    return node->op == LM_OP_GLOBAL_AVERAGE_POOL || node->op == LM_OP_GLOBAL_MAX_POOL ||
+           node->op == LM_OP_GLOBAL_LP_POOL;
 }
 
 lamina_status lm_reduced_axes(const lm_node *node, unsigned *axes) {
@@ -176,6 +177,17 @@ static void reduce_to_number(const lm_node *node, const span *over, int64_t resu
     }
 }
 
+static void reduce_to_norm(const lm_node *node, const span *over, int64_t result) {
+    const double power = (double)lm_attr_int(node, "p", 2);
+    double peak = 0, sum = 0; /* dividing by the peak keeps high powers in range */
+    for (int64_t i = 0; i < over->count; i++)
+        peak = fmax(peak, fabs(number_at(node->input[0], over, i)));
+    const double unit = peak > 0 && isfinite(peak) ? peak : 1;
+    for (int64_t i = 0; i < over->count; i++)
+        sum += pow(fabs(number_at(node->input[0], over, i)) / unit, power);
+    lm_set_number(node->output[0], result, unit * pow(sum, 1 / power));
+}
+
 static void normalize_exponentials(const lm_node *node, const span *over, int64_t result) {
     (void)result;
     const lm_tensor *x = node->input[0];
@@ -223,6 +235,7 @@ static lamina_status run_spans(const lm_node *node, const lm_evaluator *evaluato
     case LM_OP_REDUCE_MAX:
     case LM_OP_REDUCE_MIN:
     case LM_OP_GLOBAL_MAX_POOL: return for_each_span(node, evaluator, reduce_to_extreme);
+    case LM_OP_GLOBAL_LP_POOL: return for_each_span(node, evaluator, reduce_to_norm);
     case LM_OP_ARGMAX:
     case LM_OP_ARGMIN: return for_each_span(node, evaluator, reduce_to_index);
     case LM_OP_SOFTMAX:
@@ -291,6 +304,7 @@ static const lm_op_entry entries[] = {
     {LM_OP_REDUCE_SUM_SQUARE, .row = REDUCTION("ReduceSumSquare")},
     {LM_OP_GLOBAL_AVERAGE_POOL, .row = SPANNING("GlobalAveragePool", LM_OP_REAL, infer_reduce, cost_per_input),
      .takes_stored = lm_mean_is_integer},
+    {LM_OP_GLOBAL_LP_POOL, .row = SPANNING("GlobalLpPool", LM_OP_REAL, infer_reduce, cost_per_input)},
     {LM_OP_GLOBAL_MAX_POOL, .row = SPANNING("GlobalMaxPool", LM_OP_MOVES, infer_reduce, cost_per_input)},
     {LM_OP_ARGMAX, .row = SPANNING("ArgMax", LM_OP_REAL, infer_index, cost_per_input), .type = lm_gives_int64},
     {LM_OP_ARGMIN, .row = SPANNING("ArgMin", LM_OP_REAL, infer_index, cost_per_input), .type = lm_gives_int64},
