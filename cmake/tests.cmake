@@ -10,6 +10,27 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+# The checkers again, on the same kernel sources with the newer x86 instructions emulated.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(emulated_isas avxvnni avx512 avx512vbmi amx)
+  foreach(isa ${emulated_isas})
+    # A file of its own, which does not inherit the real one's flags.
+    file(CONFIGURE OUTPUT emulated/${isa}.c CONTENT "#include \"cpu/kernel/${isa}/kernels.c\"\n")
+  endforeach()
+  list(TRANSFORM emulated_isas REPLACE ".+" "${PROJECT_BINARY_DIR}/emulated/\\0.c" OUTPUT_VARIABLE emulated_sources)
+  add_library(emulated_kernels OBJECT ${emulated_sources} tests/unit/cpu/emulated/tiles.c tests/unit/cpu/emulated/features.c)
+  target_include_directories(emulated_kernels BEFORE PRIVATE tests/unit/cpu/emulated)
+  target_compile_options(emulated_kernels PRIVATE -Wno-psabi)
+  target_compile_definitions(emulated_kernels PUBLIC EMULATED)
+  foreach(name kernels_test layers_test)
+    add_executable(emulated_${name} tests/unit/cpu/${name}.c)
+    set_target_properties(emulated_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    target_include_directories(emulated_${name} PRIVATE tests)
+    target_link_libraries(emulated_${name} PRIVATE emulated_kernels lamina_engine PkgConfig::CMOCKA)
+    add_test(NAME emulated_${name} COMMAND emulated_${name})
+  endforeach()
+endif()
+
 # Drives the TFLite writer for the Python tests.
 add_executable(edit_tflite tests/tflite/edit_tflite.c)
 set_target_properties(edit_tflite PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)

@@ -29,6 +29,8 @@ static void run_steps(void *argument, int member) {
                        .thread = member,
                        .team = team};
     const bool timed = state->timed && member == 0;
+    if (run.kernels->enter)
+        run.kernels->enter();
     double started = timed ? lm_now_us() : 0;
     for (int i = 0; i < segment->step_count; i++) {
         const lm_step *step = &segment->steps[i];
@@ -47,6 +49,8 @@ static void run_steps(void *argument, int member) {
             started = now;
         }
     }
+    if (run.kernels->leave)
+        run.kernels->leave();
 }
 
 lamina_status lm_cpu_run(lm_cpu_segment *segment, const lm_cpu_memory *memory, bool timed) {

@@ -28,3 +28,23 @@ uint16_t lm_float_to_half(float value) {
     const uint32_t to_even = 0xfffU + (magnitude >> 13 & 1U);
     return (uint16_t)(sign | (magnitude - (112U << 23) + to_even) >> 13);
 }
+
+static uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+uint16_t lm_float_to_bfloat(float value) {
+    const uint32_t bits = bits_of(value);
+    return (uint16_t)((isnan(value) ? bits | 1U << 22 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+void lm_split_float(float value, uint16_t *high, uint16_t *low) {
+    const uint32_t half_step = fabsf(value) < 0x1p127f ? 0x8000 : 0; /* the largest floats must not round up */
+    const uint32_t bits = isfinite(value) ? (bits_of(value) + half_step) & 0xffff0000 : 0;
+    float rounded;
+    memcpy(&rounded, &bits, sizeof rounded);
+    *high = (uint16_t)(bits >> 16);
+    *low = lm_float_to_bfloat(value - rounded);
+}

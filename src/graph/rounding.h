@@ -43,5 +43,10 @@ static inline void lm_dynamic_range(float low, float high, float *scale, int32_t
     *zero = lm_quantize(-low, *scale, 0, 0, 255);
 }
 
+/* Two bfloat16 whose sum is `value` to 16 bits. An infinity or NaN lies in the low part alone, so that of the products
+ * high x high, high x low and low x high just one meets it. */
+void lm_split_float(float value, uint16_t *high, uint16_t *low);
+uint16_t lm_float_to_bfloat(float value);
+
 float lm_half_to_float(uint16_t half);
 uint16_t lm_float_to_half(float value);

@@ -108,7 +108,17 @@ static lm_gemm begin_strip(const lm_layer_run *layer, int64_t index, block *at) 
                      .initial = layer->initial + 4 * at->channel,
                      .columns = (int)at->channels,
                      .low = layer->finish.low,
-                     .high = layer->finish.high};
+                     .high = layer->finish.high,
+                     .row_step = lm_conv_pixel_step(conv)};
+}
+
+/* What the shift of the weights adds to each of a row's sums. */
+static void sum_shifts(const lm_conv *conv, lm_gemm gemm, const char *const *row, int rows, int32_t *excess) {
+    gemm.weights = conv->shift_weights;
+    gemm.initial = NULL;
+    gemm.columns = 1;
+    gemm.out = (lm_rows){(char *)excess, sizeof *excess};
+    conv->gemm->run(&gemm, row, rows);
 }
 
 static void gemm_block(const lm_band *band, block at, bool is_direct) {
@@ -118,14 +128,17 @@ static void gemm_block(const lm_band *band, block at, bool is_direct) {
     const int64_t group_bytes = problem->in_channels * lm_storage_bytes(conv->operand.storage);
     const int64_t step = problem->x.stride * conv->pixel_bytes, row_step = problem->y.stride * conv->row_bytes;
     const char *pixel[LM_MAX_BLOCK_PIXELS];
+    int32_t excess[LM_MAX_BLOCK_PIXELS];
     for (int64_t strip = layer->strips.first; strip < layer->strips.end; strip++) {
+        lm_gemm gemm = begin_strip(layer, strip, &at);
         if (strip == layer->strips.first || strip % conv->strips == 0) {
             const char *row = band->input + (at.y - band->rows.first) * row_step + strip / conv->strips * group_bytes;
             for (int64_t i = 0, x = at.x; i < at.pixels; x = 0, row += row_step)
                 for (const int64_t end = lm_min(at.pixels, i + problem->x.out - x); i < end; i++, x++)
                     pixel[i] = row + x * step;
+            if (conv->weight_shift)
+                sum_shifts(conv, gemm, pixel, (int)at.pixels, excess);
         }
-        lm_gemm gemm = begin_strip(layer, strip, &at);
         /* An epilogue takes float sums as they lie, so those have no gaps. */
         const int64_t stride = conv->problem.arithmetic == LM_CONV_FLOAT ? 4 * at.channels : spread(4 * at.channels);
         gemm.out = is_direct ? sink_rows(band->sink, &at) : (lm_rows){scratch_at(band, conv->sums_at), stride};
@@ -135,6 +148,8 @@ static void gemm_block(const lm_band *band, block at, bool is_direct) {
                            conv->packed->remainders + conv->packed->first_remainder[strip + 1],
                            conv->packed->main_sums + at.channel, layer->operand.zero, scratch_at(band, conv->split_at)};
         conv->gemm->run(&gemm, pixel, (int)at.pixels);
+        if (conv->weight_shift)
+            layer->run->kernels->subtract(gemm.out, excess, at.pixels, at.channels);
         if (!is_direct)
             deliver_rows(band, at, gemm.out, finish_sums);
     }

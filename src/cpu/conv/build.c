@@ -189,19 +189,21 @@ static lamina_status split_into_phases(lm_planner *planner, const lm_conv *whole
 }
 
 static lamina_status name_kernel(lm_planner *planner, const lm_conv_pipeline *pipeline, lm_step *step) {
+    static const char *const precisions[] = {
+        [LM_CONV_FLOAT] = "float32", [LM_CONV_INTEGER] = "int8", [LM_CONV_HYBRID] = "hybrid"};
+    step->precision = precisions[pipeline->layers[0].problem.arithmetic];
     const char *isa = planner->kernels->name, *methods = "";
     for (int i = 0; i < pipeline->count; i++) {
         const lm_conv *conv = &pipeline->layers[i];
         const char *method = conv->method == LM_CONV_DEPTHWISE ? "depthwise"
                              : conv->is_split                  ? "split"
-                             : conv->method == LM_CONV_GEMM    ? "gemm"
+                             : conv->method == LM_CONV_GEMM    ? (conv->gemm->tile_lines ? "tiled_gemm" : "gemm")
                              : conv->tile == 2                 ? "winograd2"
                                                                : "winograd4";
         LM_ALLOCATED(methods = lm_arena_printf(&planner->scratch, "%s%s%s", methods, i ? "+" : "", method));
+        if (conv->gemm && conv->gemm->to_bfloats)
+            step->precision = conv->gemm->has_low_parts ? "bfloat16x3" : "bfloat16";
     }
-    static const char *const precisions[] = {
-        [LM_CONV_FLOAT] = "float32", [LM_CONV_INTEGER] = "int8", [LM_CONV_HYBRID] = "hybrid"};
-    step->precision = precisions[pipeline->layers[0].problem.arithmetic];
     LM_ALLOCATED(step->kernel = lm_arena_printf(planner->arena, "%s/%s", isa, methods));
     return LAMINA_OK;
 }

@@ -27,13 +27,15 @@ static int64_t tile_count(const lm_conv *conv) {
     return lm_ceil_div(conv->problem.y.out, conv->tile) * lm_ceil_div(conv->problem.x.out, conv->tile);
 }
 
-/* A kernel row's taps are one run of memory, unless groups or dilation part them. */
+/* A kernel row's taps are one run of memory, unless groups, dilation or the padding of split floats part them. */
 static void count_taps(lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     const bool is_winograd = conv->method == LM_CONV_WINOGRAD;
-    const int64_t run = !is_winograd && problem->groups == 1 && problem->x.dilation == 1 ? problem->x.kernel : 1;
+    const bool is_padded = conv->gemm->to_bfloats && problem->in_channels % LM_BFLOAT_BLOCK;
+    const bool is_joined = !is_winograd && !is_padded && problem->groups == 1 && problem->x.dilation == 1;
+    const int64_t run = is_joined ? problem->x.kernel : 1;
     conv->taps = is_winograd ? 1 : (int)(problem->y.kernel * problem->x.kernel / run);
-    conv->words = (int)words_of(conv, run * problem->in_channels);
+    conv->words = (int)lm_round_up(words_of(conv, run * problem->in_channels), conv->gemm->word_multiple);
     conv->words += conv->is_split && conv->taps * conv->words % 2;
 }
 
@@ -46,19 +48,39 @@ static int64_t weight_bytes(const lm_conv *conv, int lanes) {
     return lm_conv_strip_offset(conv, lanes, conv->problem.groups, 0);
 }
 
+int64_t lm_conv_pixel_step(const lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    return problem->x.out > 1 ? problem->x.stride * conv->pixel_bytes : problem->y.stride * conv->row_bytes;
+}
+
+/* Rows that are multiplied per item. A tile unit also works on the lines that lie between the image's rows. */
+static int64_t multiplied_rows(const lm_conv *conv) {
+    const lm_conv_axis *y = &conv->problem.y, *x = &conv->problem.x;
+    const int lines = conv->gemm->tile_lines;
+    if (!lines)
+        return tile_count(conv);
+    const int64_t pitch = x->out == 1 || lm_conv_is_pointwise(&conv->problem)
+                              ? x->out
+                              : lm_ceil_div(y->stride * lm_conv_span(x, x->out), x->stride);
+    return lm_round_up(y->out * lm_min(pitch, lm_round_up(x->out, lines)), lines);
+}
+
 static void use_method(lm_conv *conv, int lanes, lm_conv_method method, const lm_gemm_kernel *gemm, int tile) {
     const lm_conv_problem *problem = &conv->problem;
     conv->method = method;
     conv->gemm = gemm;
     conv->tile = tile;
     conv->operand.storage = gemm->operand;
+    conv->operand.flip = gemm->flip;
     count_taps(conv);
-    const double bytes = (double)weight_bytes(conv, lanes), tiles = (double)(problem->items * tile_count(conv));
-    const double multiplying = tiles * bytes / (double)operand_bytes(conv) / gemm->macs_per_cycle;
+    const double bytes = (double)weight_bytes(conv, lanes), tiles = (double)(problem->items * multiplied_rows(conv));
+    const double shifting = conv->weight_shift ? (double)(problem->groups * lanes * 4 * conv->taps * conv->words) : 0;
+    const double multiplying = tiles * (bytes + shifting) / (double)operand_bytes(conv) / gemm->macs_per_cycle;
     const double streaming = (double)problem->items * bytes / STREAMED_BYTES_PER_CYCLE;
     const int64_t vectors = lm_ceil_div(words_of(conv, problem->in_channels), lanes) +
                             problem->groups * lm_ceil_div(problem->out_channels, lanes);
-    const double transforming = tiles * (double)vectors * (tile == 4 ? 130 : tile == 2 ? 45 : 2);
+    const double per_vector = (tile == 4 ? 130 : tile == 2 ? 45 : 2 + !!conv->weight_shift) + gemm->cycles_per_vector;
+    const double transforming = tiles * (double)vectors * per_vector;
     conv->cycles = (int64_t)fmin(fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + transforming, 1e18);
 }
 
@@ -77,6 +99,7 @@ static void try_winograd(const lm_kernels *kernels, const lm_conv_bounds *bounds
             continue;
         lm_conv candidate = *conv;
         candidate.is_split = false;
+        candidate.weight_shift = 0;
         use_method(&candidate, kernels->lanes, LM_CONV_WINOGRAD, is_float ? &kernels->gemm_float : &kernels->gemm_short,
                    tile);
         if (candidate.cycles < conv->cycles)
@@ -99,6 +122,30 @@ static void try_split(const lm_kernels *kernels, const lm_conv_bounds *bounds, l
         *conv = candidate;
 }
 
+static void try_gemm(int lanes, const lm_gemm_kernel *gemm, int weight_shift, lm_conv *conv) {
+    if (!gemm->run)
+        return;
+    lm_conv candidate = *conv;
+    candidate.weight_shift = weight_shift;
+    use_method(&candidate, lanes, LM_CONV_GEMM, gemm, 1);
+    if (candidate.cycles < conv->cycles)
+        *conv = candidate;
+}
+
+static void try_narrower_operands(const lm_planner *planner, const lm_conv_bounds *bounds, lm_conv *conv) {
+    const lm_kernels *kernels = planner->kernels;
+    const lamina_precision precision = planner->cpu->precision;
+    if (conv->problem.arithmetic == LM_CONV_FLOAT) {
+        if (precision != LAMINA_PRECISION_STRICT && conv->problem.groups == 1)
+            try_gemm(kernels->lanes,
+                     precision == LAMINA_PRECISION_FAST ? &kernels->tile_bfloat : &kernels->tile_bfloat3, 0, conv);
+    } else if (bounds->greatest_weight - bounds->least_weight <= UINT8_MAX) {
+        const int shift = (int)lm_clamp(0, bounds->greatest_weight - INT8_MAX, bounds->least_weight - INT8_MIN);
+        try_gemm(kernels->lanes, &kernels->gemm_byte, shift, conv);
+        try_gemm(kernels->lanes, &kernels->tile_byte, shift, conv);
+    }
+}
+
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     const lm_conv_problem *problem = &conv->problem;
     const lm_kernels *kernels = planner->kernels;
@@ -107,6 +154,7 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     if (!is_float)
         LM_TRY(lm_conv_bounds_of(problem, &planner->scratch, &bounds));
     conv->is_split = false;
+    conv->weight_shift = 0;
     conv->input = lm_encoding_of(problem->node->input[0]);
     conv->operand = (lm_encoding){.zero = conv->input.zero, .scale = conv->input.scale};
     if (lm_conv_is_depthwise(problem) && bounds.sum < EXACT_FLOAT_SUM) {
@@ -118,13 +166,8 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
         *found = bounds.biased_sum < INT64_C(1) << 32;
         return LAMINA_OK;
     }
-    const bool takes_bytes =
-        kernels->gemm_byte.run && bounds.least_weight >= INT8_MIN && bounds.greatest_weight <= INT8_MAX;
-    use_method(conv, kernels->lanes, LM_CONV_GEMM,
-               is_float      ? &kernels->gemm_float
-               : takes_bytes ? &kernels->gemm_byte
-                             : &kernels->gemm_short,
-               1);
+    use_method(conv, kernels->lanes, LM_CONV_GEMM, is_float ? &kernels->gemm_float : &kernels->gemm_short, 1);
+    try_narrower_operands(planner, &bounds, conv);
     try_split(kernels, &bounds, conv);
     if (suits_winograd(problem))
         try_winograd(kernels, &bounds, conv);
@@ -192,6 +235,9 @@ static void size_window(lm_conv *conv, int lanes, int layers) {
     conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
     if (conv->method != LM_CONV_GEMM)
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
+    else if (conv->gemm->to_bfloats ||
+             (conv->gemm->tile_lines && problem->x.kernel == 1)) /* aligned tiles load faster */
+        conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)conv->gemm->word_multiple);
     if (conv->method != LM_CONV_GEMM && conv->pixel_bytes % (4 * (int64_t)LM_CACHE_LINE) == 0)
         conv->pixel_bytes += LM_CACHE_LINE; /* or neighbouring pixels would all want the same few sets of the cache */
     conv->window_width = lm_max(lm_conv_span(&problem->x, width), problem->x.pad + problem->x.in);
@@ -241,17 +287,21 @@ static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
     return end;
 }
 
+static bool reads_in_place(const lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    return conv->method == LM_CONV_GEMM && lm_conv_is_pointwise(problem) && !conv->gemm->tile_lines &&
+           !conv->is_split && conv->operand.storage == conv->input.storage && conv->operand.flip == conv->input.flip &&
+           conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
+           problem->in_channels * operand_bytes(conv) == 4 * (int64_t)conv->words;
+}
+
 lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes) {
     const int lanes = planner->kernels->lanes;
     size_t lasting = 0;
     for (int i = 0; i < pipeline->count; i++) {
         lm_conv *conv = &pipeline->layers[i];
         const lm_conv_problem *problem = &conv->problem;
-        const bool is_as_stored = conv->operand.storage == conv->input.storage && !conv->input.flip &&
-                                  conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
-                                  problem->in_channels * operand_bytes(conv) % 4 == 0;
-        conv->has_window =
-            i > 0 || conv->is_split || conv->method != LM_CONV_GEMM || !lm_conv_is_pointwise(problem) || !is_as_stored;
+        conv->has_window = i > 0 || !reads_in_place(conv);
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);
             size_block(conv, lanes);
@@ -260,7 +310,8 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         LM_TRY(list_taps(planner, conv));
         conv->window_rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
         const int64_t channels = problem->groups * problem->out_channels;
-        conv->window_at = reserve(&lasting, conv->window_rows * conv->row_bytes);
+        const int64_t overrun = conv->gemm ? conv->gemm->tile_lines * lm_conv_pixel_step(conv) : 0;
+        conv->window_at = reserve(&lasting, conv->window_rows * conv->row_bytes + overrun);
         conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
     }
     for (int i = 0; i < pipeline->count; i++) {

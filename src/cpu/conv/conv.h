@@ -66,6 +66,7 @@ typedef struct lm_conv {
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
     int64_t *tap;
     int taps, words;
+    int weight_shift;  /* taken from weights so that they fit int8; each row's sum then makes up for it */
     bool share_strips; /* threads divide the strips instead of the rows */
     int64_t cycles;
 
@@ -74,6 +75,7 @@ typedef struct lm_conv {
 
     /* Packed constants. Arrays have a value per output channel. */
     const lm_packed_weights *packed;
+    const char *shift_weights; /* one column, of minus the shift */
     const char *initial;
     const float *weight_scale; /* hybrid layers' */
     const int32_t *weight_sum; /* hybrid layers' */
@@ -130,6 +132,8 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
 lm_range lm_conv_strip(const lm_conv *conv, int64_t strip);
 /* Matrices that the weights make: Winograd's points, or one. */
 int lm_conv_points(const lm_conv *conv);
+/* Between the inputs of neighbouring outputs. */
+int64_t lm_conv_pixel_step(const lm_conv *conv);
 /* Where a strip's weights begin. */
 int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int64_t column);
 

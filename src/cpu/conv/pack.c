@@ -8,18 +8,31 @@ static int64_t channel_count(const lm_conv *conv) {
     return conv->problem.groups * conv->problem.out_channels;
 }
 
-/* Writes `count` values as a column's consecutive words, `step` bytes apart. What is left of the last word stays zero.
- */
-static void put_words(lm_storage operand, char *to, int64_t step, const float *values, int64_t count) {
-    if (operand == LM_STORE_REAL)
+static void put_bfloats(const lm_gemm_kernel *gemm, char *to, int64_t width, const float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t at = 4 * i - 2 * (i % LM_BFLOAT_BLOCK);
+        uint16_t *high = (uint16_t *)(to + lm_panel_offset(gemm, width, 0, at));
+        if (gemm->has_low_parts)
+            lm_split_float(values[i], high, high + width * LM_BFLOAT_BLOCK);
+        else
+            *high = lm_float_to_bfloat(values[i]);
+    }
+}
+
+/* Writes `count` values down a column of a panel, from `to`. What is left of the last word stays zero. */
+static void put_column(const lm_conv *conv, char *to, int64_t width, const float *values, int64_t count) {
+    const lm_gemm_kernel gemm = *conv->gemm;
+    if (gemm.to_bfloats)
+        put_bfloats(&gemm, to, width, values, count);
+    else if (gemm.operand == LM_STORE_REAL)
         for (int64_t i = 0; i < count; i++)
-            *(float *)(to + i * step) = values[i];
-    else if (operand == LM_STORE_CENTRED_SHORT)
+            ((float *)to)[i * width] = values[i];
+    else if (gemm.operand == LM_STORE_CENTRED_SHORT)
         for (int64_t i = 0; i < count; i++)
-            ((int16_t *)(to + (i >> 1) * step))[i & 1] = (int16_t)values[i];
+            *(int16_t *)(to + lm_panel_offset(&gemm, width, 0, 2 * i)) = (int16_t)values[i];
     else
-        for (int64_t i = 0; i < count; i++)
-            ((int8_t *)(to + (i >> 2) * step))[i & 3] = (int8_t)values[i];
+        for (int64_t i = 0, shift = conv->weight_shift; i < count; i++)
+            ((int8_t *)to)[lm_panel_offset(&gemm, width, 0, i)] = (int8_t)((int)values[i] - shift);
 }
 
 /* out[p] = G in for lines of `count` values. G is scaled to whole numbers: by 2 for tiles of 2, and by 24 for tiles of
@@ -68,8 +81,8 @@ static void pack_strip(const lm_conv *conv, int lanes, int64_t group, lm_range s
             if (is_winograd)
                 transform_filter(conv, filter, filter + lines * run);
             for (int64_t line = 0; line < lines; line++)
-                put_words(conv->operand.storage, packed + line * line_bytes + 4 * column, 4 * width,
-                          filter + line * run, run);
+                put_column(conv, packed + line * line_bytes + column * conv->gemm->turn_bytes, width,
+                           filter + line * run, run);
         }
     }
 }
@@ -174,6 +187,9 @@ static uint64_t key_of(const lm_conv *conv, int lanes) {
                               conv->words,
                               conv->method == LM_CONV_WINOGRAD || conv->is_split ? conv->strip_columns : 0,
                               conv->gemm ? conv->gemm->panel_vectors : 0,
+                              conv->gemm ? conv->gemm->turn_bytes : 0,
+                              conv->gemm && conv->gemm->to_bfloats ? 1 + conv->gemm->has_low_parts : 0,
+                              conv->weight_shift,
                               problem->arithmetic,
                               problem->groups,
                               problem->in_channels,
@@ -220,6 +236,19 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     return lm_weight_store_put(store, key, packed);
 }
 
+/* A filter of zeros, once shifted. */
+static lamina_status pack_shift(lm_planner *planner, lm_conv *conv, float *filter) {
+    const int64_t lanes = planner->kernels->lanes, run = lm_conv_depth(&conv->problem) / conv->taps;
+    const int64_t tap_bytes = 4 * lanes * conv->words;
+    char *packed;
+    LM_NEW(planner->arena, packed, conv->taps * tap_bytes);
+    memset(filter, 0, (size_t)run * sizeof *filter);
+    for (int64_t tap = 0; tap < conv->taps; tap++)
+        put_column(conv, packed + tap * tap_bytes, lanes, filter, run);
+    conv->shift_weights = packed;
+    return LAMINA_OK;
+}
+
 static int32_t weight_sum(const lm_conv *conv, int64_t channel, float *filter) {
     int32_t sum = 0;
     lm_conv_read_filter(&conv->problem, channel, filter);
@@ -250,7 +279,8 @@ static lamina_status pack_channels(lm_planner *planner, lm_conv *conv, float *fi
         weight_scale[c] = lm_conv_weight_scale(problem, c);
         scale[c] = lm_sum_scale(conv->input.scale, weight_scale[c], conv->finish.to.scale);
         sum[c] = conv->operand.storage == LM_STORE_BYTE ? weight_sum(conv, c, filter) : 0;
-        initial[c] = (uint32_t)(lm_conv_integer_bias(problem, c) - (int64_t)conv->input.zero * sum[c]);
+        initial[c] =
+            (uint32_t)(lm_conv_integer_bias(problem, c) - (int64_t)(conv->input.zero - conv->operand.flip) * sum[c]);
     }
     conv->finish.scale = scale;
     conv->initial = (const char *)initial;
@@ -264,5 +294,7 @@ lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
     float *filter; /* a transformed filter is 4 times as large, and its first half 2 times */
     LM_NEW(&planner->scratch, filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));
     LM_TRY(pack_weights(planner, conv, filter));
+    if (conv->weight_shift)
+        LM_TRY(pack_shift(planner, conv, filter));
     return pack_channels(planner, conv, filter);
 }

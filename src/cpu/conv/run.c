@@ -53,7 +53,7 @@ static void fill_rows(lm_layer_run *layer, char *first, lm_range rows) {
     const lm_range real = {lm_max(rows.first, 0), lm_min(rows.end, problem->y.in)};
     const int64_t left = lm_max(problem->x.pad, 0) * conv->pixel_bytes;
     const int64_t right = lm_max(problem->x.pad + problem->x.in, 0) * conv->pixel_bytes;
-    const int zero = layer->operand.storage == LM_STORE_BYTE ? layer->operand.zero : 0;
+    const int zero = layer->operand.storage == LM_STORE_BYTE ? layer->operand.zero ^ layer->operand.flip : 0;
     for (int64_t y = rows.first; y < rows.end; y++) {
         char *row = first + (y - rows.first) * conv->row_bytes;
         const bool is_padding = y < real.first || y >= real.end;
@@ -70,6 +70,9 @@ static void fill_rows(lm_layer_run *layer, char *first, lm_range rows) {
         produce(layer->before, real, &sink);
     else
         stage_rows(layer, real, &sink);
+    if (conv->gemm && conv->gemm->to_bfloats)
+        conv->gemm->to_bfloats((lm_rows){sink.data - left, conv->pixel_bytes},
+                               (real.end - real.first) * conv->window_width, problem->in_channels);
 }
 
 /* Makes the window hold `wanted`, keeping the rows that it has already, and gives the first. A depthwise layer's window
@@ -124,7 +127,7 @@ static void quantise_by_range(lm_layer_run *layer) {
     uint32_t *initial = (uint32_t *)scale + outputs;
     for (int64_t c = 0; c < outputs; c++) {
         scale[c] = layer->operand.scale * conv->weight_scale[c];
-        initial[c] = (uint32_t)(-(int64_t)layer->operand.zero * conv->weight_sum[c]);
+        initial[c] = (uint32_t)((int64_t)(layer->operand.flip - layer->operand.zero) * conv->weight_sum[c]);
     }
     layer->finish.scale = scale;
     layer->initial = (const char *)initial;

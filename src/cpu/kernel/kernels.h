@@ -55,7 +55,7 @@ static inline int64_t lm_split_part_bytes(int64_t bytes) {
 }
 
 /* Operands meet in 32-bit words: one float, or several integers whose products are summed. Word k of a row's tap t is
- * at row + tap[t] + 4k. Weights lie in panels of whole vectors of columns (lm_panel_columns), each in word order. */
+ * at row + tap[t] + 4k. Weights lie in panels of whole vectors of columns: see lm_panel_columns and lm_panel_offset. */
 typedef struct lm_gemm {
     const int64_t *tap;
     int taps, words;
@@ -65,6 +65,7 @@ typedef struct lm_gemm {
     float low, high; /* float sums are clamped; integer sums are stored as they are, modulo 2^32 */
     lm_rows out;
     lm_split split;
+    int64_t row_step; /* between most rows and the next */
 } lm_gemm;
 
 typedef struct lm_gemm_kernel {
@@ -73,7 +74,19 @@ typedef struct lm_gemm_kernel {
     int panel_vectors, max_vectors, tile_rows;
     float macs_per_cycle; /* roughly, for choosing between methods */
     void (*run)(const lm_gemm *gemm, const char *const *row, int rows);
+    int turn_bytes;    /* of one column's weights, before the next column takes its turn; a power of two */
+    int word_multiple; /* of a tap's words; the extra ones are read, and meet zero weights */
+    uint8_t flip;      /* of bytes */
+    /* A tile unit reads this many lines, `row_step` apart, from any row, whether or not they are rows too. */
+    int tile_lines;
+    float cycles_per_vector; /* of sums, beyond what vector registers would take */
+    /* For bfloat16 products: rewrites rows of floats in place, in blocks of LM_BFLOAT_BLOCK filled up with zeros. A
+     * block, of weights too, is all its values' high parts and then their low parts (lm_split_float). */
+    void (*to_bfloats)(lm_rows values, int64_t rows, int64_t columns);
+    bool has_low_parts; /* otherwise each value is only rounded to its high part */
 } lm_gemm_kernel;
+
+enum { LM_BFLOAT_BLOCK = 32 };
 
 /* How integer sums end: lm_requantize, or for LM_STORE_REAL sum * scale + bias. The arrays are per column and padded to
  * whole vectors. `low` and `high` are stored values, seen as unsigned, or real ones. */
@@ -209,6 +222,10 @@ typedef struct lm_kernels {
     lm_gemm_kernel gemm_byte; /* `run` is NULL where bytes cannot be multiplied both exactly and faster than shorts */
     /* `run` may be NULL. Takes an even count of words in all, and reads rows and writes sums in whole vectors. */
     lm_gemm_kernel gemm_split;
+    lm_gemm_kernel tile_byte, tile_bfloat3, tile_bfloat; /* on a tile unit; `run` is NULL without one */
+    void (*enter)(void), (*leave)(void); /* NULL, or called by each thread around its use of that unit */
+    /* Takes an integer from each row's sums, modulo 2^32. */
+    void (*subtract)(lm_rows sums, const int32_t *amount, int64_t rows, int64_t columns);
     void (*finish)(const lm_finish *finish, lm_rows to, lm_rows sums, int64_t rows, int64_t columns);
     void (*depthwise)(const lm_depthwise *layer);
     lm_winograd_kernel winograd_float, winograd_short;
@@ -235,6 +252,12 @@ typedef struct lm_kernels {
 static inline int lm_panel_columns(const lm_gemm_kernel *kernel, int lanes, int remaining) {
     const int vectors = (remaining + lanes - 1) / lanes;
     return lanes * (vectors <= kernel->max_vectors ? vectors : kernel->panel_vectors);
+}
+
+/* Where byte `at` of a column's weights lies in a panel `width` columns wide. */
+static inline int64_t lm_panel_offset(const lm_gemm_kernel *kernel, int64_t width, int64_t column, int64_t at) {
+    const int64_t within = at & (kernel->turn_bytes - 1);
+    return (at - within) * width + column * kernel->turn_bytes + within;
 }
 
 /* The best kernels that this machine runs, no higher than the instruction set named `cap` unless that is NULL. */

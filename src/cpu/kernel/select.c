@@ -1,46 +1,55 @@
+#include <pthread.h>
 #include <string.h>
 
-#include "cpu/kernel/kernels.h"
-
-extern const lm_kernels lm_kernels_portable;
-
-static bool always(void) {
-    return true;
-}
-
-#if defined(__x86_64__)
-extern const lm_kernels lm_kernels_avx2;
-
-static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
-}
-#endif
+#include "cpu/kernel/features.h"
+#include "cpu/kernel/levels.h"
 
 static const struct {
-    const lm_kernels *kernels;
-    bool (*is_available)(void);
+    const char *name;
+    bool (*is_available)(void); /* NULL: always */
+    const lm_kernels *whole;
+    void (*amend)(lm_kernels *kernels);
 } levels[] = {
-    {&lm_kernels_portable, always},
+    {"portable", NULL, .whole = &lm_kernels_portable},
 #if defined(__x86_64__)
-    {&lm_kernels_avx2, has_avx2},
+    {"avx2", lm_has_avx2, .whole = &lm_kernels_avx2},
+    {"avxvnni", lm_has_avxvnni, .amend = lm_add_avxvnni},
+    {"avx512", lm_has_avx512, .whole = &lm_kernels_avx512},
+    {"avx512vbmi", lm_has_avx512vbmi, .amend = lm_add_avx512vbmi},
+    {"amx", lm_has_amx, .amend = lm_add_amx},
 #endif
 };
 
+/* The best table up to each level. A level is looked at only when wanted, as asking for tiles changes the process. */
+static const lm_kernels *best_up_to(int top) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static lm_kernels best[LM_COUNT(levels)];
+    static int known;
+    pthread_mutex_lock(&lock);
+    for (; known <= top; known++) {
+        const bool is_available = !levels[known].is_available || levels[known].is_available();
+        best[known] = is_available && levels[known].whole ? *levels[known].whole : best[known - 1];
+        if (is_available && levels[known].amend) {
+            levels[known].amend(&best[known]);
+            best[known].name = levels[known].name;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return &best[top];
+}
+
 const char *lm_isa_name(int index) {
-    return index < LM_COUNT(levels) ? levels[index].kernels->name : NULL;
+    return index < LM_COUNT(levels) ? levels[index].name : NULL;
 }
 
 lamina_status lm_kernels_select(const char *cap, const lm_kernels **kernels) {
-    for (int i = 0; i < LM_COUNT(levels); i++) {
-        if (levels[i].is_available())
-            *kernels = levels[i].kernels;
-        if (cap && strcmp(cap, lm_isa_name(i)) == 0)
+    for (int i = 0; i < LM_COUNT(levels); i++)
+        if (cap ? strcmp(cap, levels[i].name) == 0 : i == LM_COUNT(levels) - 1) {
+            *kernels = best_up_to(i);
             return LAMINA_OK;
-    }
-    if (!cap)
-        return LAMINA_OK;
+        }
     lm_error_set("unknown instruction set '%s'; choose from reference", cap);
     for (int i = 0; i < LM_COUNT(levels); i++)
-        lm_error_append(", %s", lm_isa_name(i));
+        lm_error_append(", %s", levels[i].name);
     return LAMINA_ERROR_ARGUMENT;
 }

@@ -73,6 +73,10 @@ static inline int end_round(void **state) {
 
 static inline bool is_wanted(const char *name) {
     const char *only = getenv("LAMINA_CHECK_ISA");
+#ifdef EMULATED
+    if (!only)
+        return strcmp(name, "portable") != 0 && strcmp(name, "avx2") != 0;
+#endif
     return !only || strcmp(only, name) == 0;
 }
 

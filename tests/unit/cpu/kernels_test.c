@@ -1,4 +1,6 @@
 /* Each micro-kernel against its scalar definition. */
+#include <float.h>
+
 #include "graph/functions.h"
 #include "unit/cpu/checker.h"
 
@@ -98,55 +100,86 @@ static void fill_operands(lm_storage storage, void *data, int64_t bytes) {
             ((int16_t *)data)[i] = (int16_t)draw_extreme(-INT16_MAX, INT16_MAX);
 }
 
-static double word_product(const lm_gemm_kernel *kernel, const void *a, const void *b) {
-    double sum = kernel->operand == LM_STORE_REAL ? (double)*(const float *)a * *(const float *)b : 0;
-    for (int i = 0; i < 2 && kernel->operand == LM_STORE_CENTRED_SHORT; i++)
-        sum += ((const int16_t *)a)[i] * ((const int16_t *)b)[i];
-    for (int i = 0; i < 4 && kernel->operand == LM_STORE_BYTE; i++)
-        sum += ((const uint8_t *)a)[i] * ((const int8_t *)b)[i];
-    return sum;
+static double from_bfloat(const void *at) {
+    const uint32_t bits = (uint32_t) * (const uint16_t *)at << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Of the values at byte `at` of a tap, and the weight that meets them in a panel `width` columns wide. */
+static double product(const lm_gemm_kernel *kernel, const char *tap, int at, const char *weight, int width) {
+    const void *a = tap + at, *b = weight;
+    if (kernel->to_bfloats) {
+        enum { HALF = 2 * LM_BFLOAT_BLOCK };
+        if (at % (2 * HALF) < HALF)
+            return from_bfloat(a) * from_bfloat(b);
+        const double crossed =
+            from_bfloat(a) * from_bfloat(weight - HALF * width) + from_bfloat(tap + at - HALF) * from_bfloat(b);
+        return kernel->has_low_parts ? crossed : 0;
+    }
+    if (kernel->operand == LM_STORE_BYTE)
+        return ((*(const uint8_t *)a ^ kernel->flip) - kernel->flip) * *(const int8_t *)b;
+    if (kernel->operand == LM_STORE_CENTRED_SHORT)
+        return *(const int16_t *)a * *(const int16_t *)b;
+    return (double)*(const float *)a * *(const float *)b;
 }
 
 static double row_by_column(const lm_gemm_kernel *kernel, const lm_gemm *gemm, const char *row, int column) {
+    const int size = kernel->to_bfloats ? 2 : (int)lm_storage_bytes(kernel->operand), run = 4 * gemm->words;
     int first = 0, width;
     while (first + (width = lm_panel_columns(kernel, checked->lanes, gemm->columns - first)) <= column)
         first += width;
-    const char *panel = gemm->weights + 4 * first * gemm->taps * gemm->words;
+    const char *panel = gemm->weights + first * gemm->taps * run;
     double sum = 0;
-    for (int k = 0; k < gemm->taps * gemm->words; k++)
-        sum += word_product(kernel, row + gemm->tap[k / gemm->words] + 4 * (k % gemm->words),
-                            panel + 4 * (k * width + column - first));
+    for (int at = 0; at < gemm->taps * run; at += size)
+        sum += product(kernel, row + gemm->tap[at / run], at % run,
+                       panel + lm_panel_offset(kernel, width, column - first, at), width);
     return sum;
+}
+
+static void *new_operands(const lm_gemm_kernel *kernel, int64_t bytes) {
+    void *data = guarded(bytes);
+    if (!kernel->to_bfloats)
+        fill_operands(kernel->operand, data, bytes);
+    for (int64_t i = 0; kernel->to_bfloats && i < bytes / 2; i++)
+        ((uint16_t *)data)[i] = lm_float_to_bfloat(draw_float(-0.5f, 0.5f));
+    return data;
+}
+
+/* The pixels of an image whose lines have a gap between them. */
+static const char **new_rows(const lm_gemm_kernel *kernel, lm_gemm *gemm, int rows) {
+    const int step = 4 * draw(1, 20), width = draw(1, 40);
+    const int line = width * step + (one_in(2) ? step * draw(0, 3) : 4 * draw(0, 60));
+    const int last = (rows - 1) / width * line + (rows - 1) % width * step;
+    const int64_t reach = lm_max(kernel->tile_lines - 1, 0) * step + gemm->tap[gemm->taps - 1] + 4 * gemm->words;
+    const char *input = new_operands(kernel, last + reach), **row = guarded(rows * (int64_t)sizeof *row);
+    for (int r = 0; r < rows; r++)
+        row[r] = input + r / width * line + r % width * step;
+    gemm->row_step = step;
+    return row;
 }
 
 static void check_gemm(const lm_gemm_kernel *kernel) {
     if (!kernel->run)
         return;
-    const bool is_float = kernel->operand == LM_STORE_REAL;
     const int rows = draw(1, 3 * kernel->tile_rows), columns = each_length(5 * checked->lanes + 3);
-    const int padded = (int)lm_round_up(columns, checked->lanes), words = draw(1, 13);
+    const int padded = (int)lm_round_up(columns, checked->lanes);
+    const int words = kernel->word_multiple * draw(1, kernel->tile_lines ? 2 : 13);
     const matrix out = new_matrix(rows, columns, 4);
     int64_t tap[3] = {0, 4 * draw(0, 40), 4 * draw(40, 80)};
     lm_gemm gemm = {.tap = tap, .taps = draw(1, 3), .words = words, .columns = columns, .out = out.at};
     gemm.low = one_in(2) ? -INFINITY : -1;
     gemm.high = one_in(2) ? INFINITY : 0.5f;
-    /* Rows are the pixels of an image whose lines have a gap between them. */
-    const int step = 4 * draw(1, 20), width = draw(1, 40), line = width * step + 4 * draw(0, 60);
-    const int64_t input_bytes = (rows - 1) / width * line + (rows - 1) % width * step + tap[gemm.taps - 1] + 4 * words;
-    const int64_t weight_bytes = 4 * padded * gemm.taps * words;
-    char *input = guarded(input_bytes), *weights = guarded(weight_bytes), *initial = guarded(4 * padded);
-    fill_operands(kernel->operand, input, input_bytes);
-    fill_operands(kernel->operand, weights, weight_bytes);
+    const char **row = new_rows(kernel, &gemm, rows);
+    char *initial = guarded(4 * padded);
     fill_operands(kernel->operand, initial, 4 * padded);
-    const char **row = guarded(rows * (int64_t)sizeof *row);
-    for (int r = 0; r < rows; r++)
-        row[r] = input + r / width * line + r % width * step;
-    gemm.weights = weights;
+    gemm.weights = new_operands(kernel, 4 * padded * gemm.taps * words);
     gemm.initial = one_in(4) ? NULL : initial;
     kernel->run(&gemm, row, rows);
     EACH_ELEMENT (out) {
         const double sum = row_by_column(kernel, &gemm, row[r], c);
-        if (is_float) {
+        if (kernel->operand == LM_STORE_REAL) {
             const float expected = bounded(sum + (gemm.initial ? ((float *)initial)[c] : 0), gemm.low, gemm.high);
             check_element(&out, &(lm_encoding){0}, r, c, expected, 1e-5);
         } else {
@@ -161,6 +194,56 @@ KERNEL_TEST(products, 170) {
     check_gemm(&checked->gemm_float);
     check_gemm(&checked->gemm_short);
     check_gemm(&checked->gemm_byte);
+}
+
+KERNEL_TEST(tile_products, 170) {
+    if (!checked->enter)
+        return;
+    checked->enter();
+    check_gemm(&checked->tile_byte);
+    check_gemm(&checked->tile_bfloat3);
+    check_gemm(&checked->tile_bfloat);
+    checked->leave();
+}
+
+static void check_split(const lm_gemm_kernel *kernel) {
+    if (!kernel->to_bfloats)
+        return;
+    const int rows = draw(1, 3), columns = each_length(100), padded = (int)lm_round_up(columns, LM_BFLOAT_BLOCK);
+    float *values = guarded_floats(rows * padded, draw_special, -9, 9), before[3 * 128];
+    values[0] = one_in(2) ? FLT_MAX : -FLT_MAX;
+    memcpy(before, values, sizeof(float) * (size_t)(rows * padded));
+    kernel->to_bfloats((lm_rows){(char *)values, 4 * padded}, rows, columns);
+    for (int i = 0; i < rows * padded; i++) {
+        const float value = i % padded < columns ? before[i] : 0;
+        const uint16_t *found = (const uint16_t *)values + 2 * i - i % LM_BFLOAT_BLOCK;
+        uint16_t high = lm_float_to_bfloat(value), low;
+        if (kernel->has_low_parts) {
+            lm_split_float(value, &high, &low);
+            require(is_near(from_bfloat(found + LM_BFLOAT_BLOCK), from_bfloat(&low), 0) &&
+                        is_near(from_bfloat(&high) + from_bfloat(&low), value, 0x1p-16 * fabsf(value)),
+                    "the low part of %.9g is wrong", value);
+        }
+        require(is_near(from_bfloat(found), from_bfloat(&high), 0), "the high part of %.9g is wrong", value);
+    }
+}
+
+KERNEL_TEST(splits, 200) {
+    check_split(&checked->tile_bfloat3);
+    check_split(&checked->tile_bfloat);
+}
+
+KERNEL_TEST(subtractions, 140) {
+    if (!checked->gemm_byte.run)
+        return;
+    const matrix sums = new_matrix(3, each_length(70), 4);
+    const int32_t amount[] = {INT32_MIN, draw(-9999, 9999), INT32_MAX};
+    EACH_ELEMENT (sums)
+        *(uint32_t *)element(&sums, r, c) = (uint32_t)c + (uint32_t)amount[r];
+    checked->subtract(sums.at, amount, sums.rows, sums.columns);
+    EACH_ELEMENT (sums)
+        require(*(int32_t *)element(&sums, r, c) == c, "row %d, column %d is wrong", r, c);
+    check_gaps(&sums);
 }
 
 /* Scales that are powers of two make ties. */
@@ -314,8 +397,9 @@ KERNEL_TEST(binary_functions, 140) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CHECKER_TEST(products), CHECKER_TEST(finishing),       CHECKER_TEST(conversions),      CHECKER_TEST(ranges),
-        CHECKER_TEST(lookups),  CHECKER_TEST(unary_functions), CHECKER_TEST(binary_functions),
+        CHECKER_TEST(products),        CHECKER_TEST(tile_products),    CHECKER_TEST(splits), CHECKER_TEST(subtractions),
+        CHECKER_TEST(finishing),       CHECKER_TEST(conversions),      CHECKER_TEST(ranges), CHECKER_TEST(lookups),
+        CHECKER_TEST(unary_functions), CHECKER_TEST(binary_functions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -164,7 +164,7 @@ static void compare(const lamina_tensor *found, const lamina_tensor *expected, d
     const lm_tensor a = {.type = found->type, .shape = found->shape, .data = found->data};
     const lm_tensor b = {.type = expected->type, .shape = expected->shape, .data = expected->data};
     assert_true(a.type == b.type && lm_shape_equal(&a.shape, &b.shape));
-    double largest = 1;
+    double largest = 4; /* errors go with the size of the sums, which a clamp may hide */
     for (int64_t i = 0; i < lm_tensor_count(&b); i++)
         largest = fmax(largest, fabs(lm_tensor_number(&b, i)));
     for (int64_t i = 0; i < lm_tensor_count(&b); i++)
@@ -270,7 +270,7 @@ LAYER_TEST(three_by_three, 50, "winograd") {
 }
 
 /* The hybrid form is left out: a last-place difference in one layer would move the next one's rounding. */
-LAYER_TEST(inverted_residuals, 70, "gemm+depthwise") {
+LAYER_TEST(inverted_residuals, 70, "+depthwise") {
     lm_tensor *x = begin_image_net(draw_channels(64), 3, 30);
     net.arithmetic = net.arithmetic == HYBRID ? REAL : net.arithmetic;
     const int wide = 1 + draw_channels(96) - one_in(2), kernel = ONE_OF(3, 3, 5);

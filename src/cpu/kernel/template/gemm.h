@@ -7,12 +7,16 @@ enum {
     PANEL_VECTORS = REGISTERS > 16 ? 4 : 2,
     MAX_VECTORS = REGISTERS > 16 ? 4 : 3,
     TILE_SUMS = REGISTERS * 3 / 4,
-    MAX_TILE_ROWS = 8, /* each row takes a general register */
-    UNROLLED_WORDS = 4,
+    MAX_TILE_ROWS = 8,                    /* each row takes a general register */
+    UNROLLED_WORDS = LANES == 16 ? 1 : 4, /* with 16 lanes a word is work enough, and more only spills pointers */
 };
 
-#define GEMM_KERNEL(storage, macs_per_cycle, run) \
-    { ISA_NAME, storage, PANEL_VECTORS, MAX_VECTORS, TILE_SUMS / PANEL_VECTORS, macs_per_cycle, run }
+#define GEMM_KERNEL(storage, macs, function) \
+    { \
+        .name = ISA_NAME, .operand = (storage), .panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS, \
+        .tile_rows = TILE_SUMS / PANEL_VECTORS, .macs_per_cycle = (macs), .run = (function), .turn_bytes = 4, \
+        .word_multiple = 1 \
+    }
 
 typedef struct gemm_panel {
     const lm_gemm *gemm;
@@ -49,7 +53,8 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
                       char *out) {
     const lm_gemm *gemm = panel->gemm;
     const char *row[MAX_TILE_ROWS], *weights = panel->weights, *ahead = panel->ahead;
-    const int64_t word_bytes = (int64_t)vectors * VECTOR, ahead_step = ahead < panel->ahead_end ? LM_CACHE_LINE : 0;
+    const int64_t word_bytes = (int64_t)vectors * VECTOR,
+                  ahead_step = ahead < panel->ahead_end ? UNROLLED_WORDS * LM_CACHE_LINE / 4 : 0;
     vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
     LM_UNROLL
     for (int r = 0; r < rows; r++) {
@@ -68,7 +73,7 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
             for (int64_t k = 0; k < UNROLLED_WORDS; k++, weights += word_bytes)
                 gemm_word(operand, rows, vectors, sum, row, at + 4 * k, weights);
         }
-        for (; at < end; at += 4, weights += word_bytes)
+        for (; UNROLLED_WORDS > 1 && at < end; at += 4, weights += word_bytes)
             gemm_word(operand, rows, vectors, sum, row, at, weights);
     } while (tap++ < last_tap);
     panel->ahead = ahead;
@@ -80,11 +85,14 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
         LM_UNROLL
         for (int v = 0; v < vectors; v++) {
             const vfloat value = operand == LM_STORE_REAL ? v_clamp(sum[r][v], low, high) : sum[r][v];
-            v_store(v < vectors - 1 || last_bytes == VECTOR ? out + r * stride + (int64_t)v * VECTOR : (char *)&last[r],
-                    value);
+            char *to = out + r * stride + (int64_t)v * VECTOR;
+            if (HAS_MASKS && v == vectors - 1)
+                v_store_part(to, value, last_bytes);
+            else
+                v_store(v < vectors - 1 || last_bytes == VECTOR ? to : (char *)&last[r], value);
         }
     }
-    for (int r = 0; r < rows && last_bytes < VECTOR; r++)
+    for (int r = 0; !HAS_MASKS && r < rows && last_bytes < VECTOR; r++)
         copy_short(out + r * stride + word_bytes - VECTOR, &last[r], last_bytes);
 }
 
@@ -138,10 +146,28 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
     }
 }
 
-static void gemm_float(const lm_gemm *gemm, const char *const *row, int rows) {
+static inline void gemm_float(const lm_gemm *gemm, const char *const *row, int rows) {
     gemm_panels(LM_STORE_REAL, gemm, row, rows);
 }
 
-static void gemm_short(const lm_gemm *gemm, const char *const *row, int rows) {
+static inline void gemm_short(const lm_gemm *gemm, const char *const *row, int rows) {
     gemm_panels(LM_STORE_CENTRED_SHORT, gemm, row, rows);
 }
+
+#ifdef HAS_DOT_BYTES
+static void gemm_byte(const lm_gemm *gemm, const char *const *row, int rows) {
+    gemm_panels(LM_STORE_BYTE, gemm, row, rows);
+}
+
+static void subtract(lm_rows sums, const int32_t *amount, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++, sums.data += sums.stride) {
+        const vuint each = (vuint)v_broadcast(amount + row);
+        int64_t at = 0;
+        for (; at + VECTOR <= 4 * columns; at += VECTOR)
+            v_store(sums.data + at, (vfloat)((vuint)v_load(sums.data + at) - each));
+        const int64_t rest = 4 * columns - at;
+        if (rest)
+            v_store_part(sums.data + at, (vfloat)((vuint)v_load_part(sums.data + at, rest) - each), rest);
+    }
+}
+#endif

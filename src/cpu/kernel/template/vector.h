@@ -8,8 +8,17 @@
 #include "cpu/kernel/kernels.h"
 #include "graph/rounding.h"
 
+#ifdef EMULATED /* the checker's build, which would take minutes to compile in the fast form */
+#define INLINE static inline
+#define LM_UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define LM_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#ifndef HAS_MASKS
+#define HAS_MASKS 0
+#endif
 
 enum { VECTOR = 4 * LANES };
 
@@ -40,14 +49,29 @@ INLINE void copy_short(void *to, const void *from, int64_t bytes) {
         }
 }
 
+#if HAS_MASKS
+INLINE vfloat v_load_masked(const void *from, int64_t bytes);
+INLINE void v_store_masked(void *to, vfloat value, int64_t bytes);
+#endif
+
 /* The first `bytes` of a vector; the rest is zero. */
 INLINE vfloat v_load_part(const void *from, int64_t bytes) {
+#if HAS_MASKS
+    if (!__builtin_constant_p(bytes) || bytes < VECTOR)
+        return v_load_masked(from, bytes);
+#endif
     vfloat value = {0};
     copy_short(&value, from, bytes);
     return value;
 }
 
 INLINE void v_store_part(void *to, vfloat value, int64_t bytes) {
+#if HAS_MASKS
+    if (!__builtin_constant_p(bytes)) {
+        v_store_masked(to, value, bytes);
+        return;
+    }
+#endif
     copy_short(to, &value, bytes);
 }
 

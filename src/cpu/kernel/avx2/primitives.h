@@ -1,0 +1,61 @@
+#pragma once
+
+#define LANES 8
+#define REGISTERS 16
+
+#include <immintrin.h>
+
+#include "cpu/kernel/template/vector.h"
+
+INLINE vfloat v_broadcast(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vfloat)_mm256_set1_epi32(word);
+}
+
+INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vfloat v_mul_add(vfloat a, vfloat b, vfloat c) {
+    return v_fma(a, b, c);
+}
+
+INLINE vfloat v_min(vfloat a, vfloat b) {
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vfloat v_max(vfloat a, vfloat b) {
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vfloat v_sqrt(vfloat value) {
+    return _mm256_sqrt_ps(value);
+}
+
+#ifndef HAS_DOT_BYTES /* VNNI has a better one */
+/* As one statement, so that the compiler does not gather the products first and spill the sums to make room. */
+INLINE vint v_dot_shorts(vint sum, vint a, vint b) {
+    vint products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
+    return sum;
+}
+#endif
+
+INLINE vint v_load_bytes(const void *from) {
+    return (vint)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
+}
+
+INLINE vshort v_load_bytes_as_shorts(const void *from) {
+    return (vshort)_mm256_cvtepu8_epi16(_mm_loadu_si128(from));
+}
+
+INLINE vshort v_pack_shorts(vint a, vint b) {
+    return (vshort)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);
+}
+
+INLINE vbyte v_pack_bytes(vint a, vint b) {
+    const __m256i shorts = _mm256_packs_epi32((__m256i)a, (__m256i)b);
+    const __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
+    return (vbyte)_mm256_castsi128_si256(_mm_shuffle_epi32(bytes, 0xd8));
+}

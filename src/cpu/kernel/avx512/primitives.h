@@ -1,0 +1,88 @@
+#pragma once
+
+#define LANES 16
+#define REGISTERS 32
+#define HAS_MASKS 1
+#define HAS_DOT_BYTES
+
+#include <immintrin.h>
+
+#include "cpu/kernel/template/vector.h"
+
+/* From 1 to 64 bytes. */
+INLINE __mmask64 first_bytes(int64_t bytes) {
+    return UINT64_MAX >> (VECTOR - bytes);
+}
+
+INLINE vfloat v_load_masked(const void *from, int64_t bytes) {
+    return (vfloat)_mm512_maskz_loadu_epi8(bytes > 0 ? first_bytes(bytes) : 0, from);
+}
+
+INLINE void v_store_masked(void *to, vfloat value, int64_t bytes) {
+    _mm512_mask_storeu_epi8(to, bytes > 0 ? first_bytes(bytes) : 0, (__m512i)value);
+}
+
+INLINE vfloat v_broadcast(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vfloat)_mm512_set1_epi32(word);
+}
+
+INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vfloat v_mul_add(vfloat a, vfloat b, vfloat c) {
+    return v_fma(a, b, c);
+}
+
+INLINE vfloat v_min(vfloat a, vfloat b) {
+    return _mm512_min_ps(a, b);
+}
+
+INLINE vfloat v_max(vfloat a, vfloat b) {
+    return _mm512_max_ps(a, b);
+}
+
+INLINE vfloat v_sqrt(vfloat value) {
+    return _mm512_sqrt_ps(value);
+}
+
+INLINE vint v_dot_shorts(vint sum, vint a, vint b) {
+    return (vint)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE vint v_dot_bytes(vint sum, vint unsigned_bytes, vint signed_bytes) {
+    return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
+}
+
+INLINE vint v_load_bytes(const void *from) {
+    return (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
+
+INLINE vshort v_load_bytes_as_shorts(const void *from) {
+    return (vshort)_mm512_cvtepu8_epi16(_mm256_loadu_si256(from));
+}
+
+/* Packing works within each quarter of a vector, so a permutation follows it. */
+INLINE vshort v_pack_shorts(vint a, vint b) {
+    const vint order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return (vshort)_mm512_permutexvar_epi32((__m512i)order, _mm512_packs_epi32((__m512i)a, (__m512i)b));
+}
+
+INLINE vbyte v_pack_bytes(vint a, vint b) {
+    const vint order = {0, 4, 8, 12, 1, 5, 9, 13};
+    const __m512i shorts = _mm512_packs_epi32((__m512i)a, (__m512i)b);
+    return (vbyte)_mm512_permutexvar_epi32((__m512i)order, _mm512_packus_epi16(shorts, shorts));
+}
+
+/* Defines `lookup` from a function of the table, as four vectors, and a vector of bytes. */
+#define LOOKUP_KERNEL(look_up) \
+    static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count) { \
+        const __m512i quarter[] = {(__m512i)v_load(table), (__m512i)v_load(table + 64), (__m512i)v_load(table + 128), \
+                                   (__m512i)v_load(table + 192)}; \
+        for (; count >= VECTOR; count -= VECTOR, to += VECTOR, from += VECTOR) \
+            v_store(to, (vfloat)look_up(quarter, (__m512i)v_load(from))); \
+        if (count) \
+            v_store_masked(to, (vfloat)look_up(quarter, (__m512i)v_load_masked(from, count)), count); \
+    }

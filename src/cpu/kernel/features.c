@@ -1,0 +1,45 @@
+#include "cpu/kernel/features.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    AVX_VNNI = 1 << 4, /* leaf 7.1, EAX */
+    AVX512_BF16 = 1 << 5,
+    AMX_BF16_TILE_INT8 = 1 << 22 | 1 << 24 | 1 << 25, /* leaf 7.0, EDX */
+    REQUEST_PERMISSION = 0x1023,                      /* ARCH_REQ_XCOMP_PERM, from Linux 5.16 */
+    TILE_DATA = 18,
+};
+
+/* Not every compiler has names for the newest features. */
+static bool leaf_7_has(unsigned subleaf, unsigned eax_bits, unsigned edx_bits) {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx) && (eax & eax_bits) == eax_bits &&
+           (edx & edx_bits) == edx_bits;
+}
+
+bool lm_has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
+}
+
+bool lm_has_avxvnni(void) {
+    return lm_has_avx2() && leaf_7_has(1, AVX_VNNI, 0);
+}
+
+bool lm_has_avx512(void) {
+    return lm_has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+
+bool lm_has_avx512vbmi(void) {
+    return lm_has_avx512() && __builtin_cpu_supports("avx512vbmi");
+}
+
+bool lm_has_amx(void) {
+    return lm_has_avx512vbmi() && leaf_7_has(0, 0, AMX_BF16_TILE_INT8) && leaf_7_has(1, AVX512_BF16, 0) &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+#endif

@@ -1,0 +1,13 @@
+/* What this processor and its operating system can run. */
+#pragma once
+
+#include <stdbool.h>
+
+#if defined(__x86_64__)
+bool lm_has_avx2(void);
+bool lm_has_avxvnni(void);
+bool lm_has_avx512(void);
+bool lm_has_avx512vbmi(void);
+/* Asks Linux for the process's permission to use tiles, too. */
+bool lm_has_amx(void);
+#endif
