@@ -39,11 +39,11 @@ class RandomGraph:
         self.outputs = self._outputs()
 
     def model(self):
-        return make_model(self.nodes, self.feed, self.outputs, self.constants, opset=21)
+        return make_model(self.nodes, self.feed, self.outputs, self.constants, opset=22)
 
     def exposed_model(self):
         """With every quantised tensor as a further output."""
-        return make_model(self.nodes, self.feed, self.outputs | self.stored, self.constants, opset=21)
+        return make_model(self.nodes, self.feed, self.outputs | self.stored, self.constants, opset=22)
 
     def layered_model(self):
         """Gives every quantised tensor, but reads each as an input, `given_<name>`, so that errors do not compound."""
@@ -54,7 +54,7 @@ class RandomGraph:
             for node in self.nodes
         ]
         given = {f"given_{name}": kind for name, kind in self.stored.items()}
-        return make_model(nodes, self.feed | given, self.stored, self.constants, opset=21)
+        return make_model(nodes, self.feed | given, self.stored, self.constants, opset=22)
 
     # ---- Choices ----
 

@@ -75,6 +75,6 @@ def test_random_graphs(first):
     for seed in range(first, min(first + ROUND, SEEDS.stop)):
         try:
             check(seed)
-        except (AssertionError, RuntimeError) as error:
+        except Exception as error:
             faults.append(f"seed {seed}: {error}")
     assert not faults, "\n".join(faults)
