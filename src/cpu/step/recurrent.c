@@ -124,14 +124,15 @@ static lamina_status pack(lm_planner *planner, const lm_node *node, int64_t dire
     const int64_t layout[] = {node->op, columns, words, kernels->lanes, kernels->gemm_float.panel_vectors};
     const uint64_t key = lm_hash(lm_hash(0, layout, sizeof layout), matrix.data, (size_t)(4 * columns * words));
     float *initial;
-    char *panels;
-    bool is_new;
+    char *panels = lm_weight_store_get(planner->cpu->weights, key);
     LM_NEW(planner->arena, initial, step->pitch);
     for (int64_t i = 0; bias && i < columns; i++)
         initial[i] = lm_tensor_real(bias, (2 * direction + which) * columns + i);
-    LM_TRY(lm_weight_store_find(planner->cpu->weights, key, (size_t)bytes, &panels, &is_new));
-    if (is_new)
+    if (!panels) {
+        LM_TRY(lm_weight_store_reserve(planner->cpu->weights, (size_t)bytes, &panels));
         lm_pack_panels(kernels, &kernels->gemm_float, panels, matrix, words, columns);
+        LM_TRY(lm_weight_store_put(planner->cpu->weights, key, panels));
+    }
     planner->record.weight_bytes += bytes;
     planner->record.bytes_read += bytes;
     step->product[direction][which] = (lm_gemm){.words = (int)words,
