@@ -47,30 +47,37 @@ void __wrap_free(void *memory) {
     __real_free(memory);
 }
 
-static lamina_status attempt(lm_bytes content, long failure, uint64_t *digest) {
+typedef struct outcome {
+    lamina_status status;
+    uint64_t digest;
+} outcome;
+
+static lamina_status attempt(lm_bytes content, long failure, outcome *result) {
     const long live_before = live;
     allocations = 0;
     failing = failure;
-    const lamina_status status = exercise_model(content, &(lamina_options){.threads = 1}, INT64_MAX, digest);
+    *result = (outcome){0};
+    result->status = exercise_model(content, &(lamina_options){.threads = 1}, INT64_MAX, &result->digest);
     failing = -1;
-    LM_REQUIRE(live == live_before, "%ld blocks leaked", live - live_before);
-    return status;
+    LM_REQUIRE(live == live_before, "with allocation %ld failing, %ld blocks leaked", failure, live - live_before);
+    return LAMINA_OK;
 }
 
+/* A model that takes a shape as an input may refuse the one made up for it, and must then refuse it every time. */
 static lamina_status fail_each(lm_arena *arena, const char *path) {
     lm_bytes content;
-    uint64_t expected, digest;
+    outcome expected, actual;
     LM_TRY(lm_file_read(arena, path, LM_MAX_MODEL_BYTES, &content));
     LM_TRY(attempt(content, -1, &expected));
     const long count = allocations;
     for (long failure = 0; failure < count; failure++) {
-        const lamina_status status = attempt(content, failure, &digest);
-        if (status != LAMINA_ERROR_MEMORY || !strstr(lamina_last_error(), "memory")) {
-            LM_TRY_IN(status, "with allocation %ld failing", failure);
-            LM_REQUIRE(digest == expected, "with allocation %ld failing: the outputs differ", failure);
-        }
+        LM_TRY(attempt(content, failure, &actual));
+        const bool ran_out = actual.status == LAMINA_ERROR_MEMORY && strstr(lamina_last_error(), "memory");
+        LM_REQUIRE(ran_out || (actual.status == expected.status && actual.digest == expected.digest),
+                   "with allocation %ld failing: %s", failure,
+                   actual.status == LAMINA_OK ? "the outputs differ" : lamina_last_error());
     }
-    printf("%ld\n", count);
+    printf("%ld %s\n", count, expected.status == LAMINA_OK ? "ran" : "refused");
     return LAMINA_OK;
 }
 

@@ -16,6 +16,7 @@ def test_a_failed_allocation_is_an_error(seeds, part, tmp_path):
     paths = write_seeds(tmp_path, dict(list(seeds().items())[part::PARTS]))
     result = subprocess.run([BUILD / "tests/fail_allocations", *paths], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
-    counts = [int(line) for line in result.stdout.split()]
+    counts, endings = zip(*map(str.split, result.stdout.splitlines()), strict=True)
     assert len(counts) == len(paths)
-    assert min(counts) > 20, "the allocators are not intercepted"
+    assert min(map(int, counts)) > 20, "the allocators are not intercepted"
+    assert endings.count("ran") >= 0.9 * len(paths)

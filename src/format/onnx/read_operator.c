@@ -96,7 +96,7 @@ lamina_status lm_onnx_arrange_inputs(lm_arena *arena, lm_node *node, onnx_node_r
                                      int count) {
     lm_tensor **inputs;
     LM_NEW(arena, inputs, count);
-    for (size_t i = 0; i < record->message->n_input; i++)
+    for (int i = 0; i < node->input_count; i++)
         if (slot[i] >= 0)
             inputs[slot[i]] = node->input[i];
     node->input = inputs;
