@@ -15,7 +15,7 @@ comma := ,
 zoo := zoo:mobilenet_v2 zoo:ssd_mobilenet_v1 zoo:yolov5n
 export LAMINA_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo dev venv test test-full lint sanitize fuzz bench deb wheel clean
+.PHONY: all demo dev venv test test-full lint sanitize fuzz bench deb wheel aarch64 test-aarch64 clean
 .NOTPARALLEL:
 
 all:
@@ -45,6 +45,7 @@ test-full: venv
 	$(python) -m pip install -q -r bench/requirements-families.txt
 	$(MAKE) test ARGS="--full all $(ARGS)"
 	$(MAKE) sanitize
+	$(MAKE) test-aarch64
 
 lint: dev
 	@scripts/install-packages lint
@@ -74,6 +75,17 @@ fuzz: venv
 	$(python) tests/report/report_samples.py $(BUILD)/fuzz/corpus/report
 	cd $(BUILD)/fuzz && for format in $(FUZZ_FORMATS); do setarch -R ./fuzz_$$format -max_total_time=$(FUZZ_SECONDS) \
 		-max_len=16384 -timeout=25 -artifact_prefix=$$format- corpus/$$format || exit; done
+
+# One static command for any Armv8.0 Linux.
+aarch64:
+	@scripts/install-packages build aarch64
+	@scripts/aarch64-libraries $(BUILD)/aarch64/libraries
+	$(call cmake,$(BUILD)/aarch64,--toolchain cmake/aarch64.cmake -DLAMINA_TESTS=ON -DLAMINA_PYTHON=OFF,lamina)
+
+test-aarch64: aarch64 dev
+	@scripts/install-packages aarch64-test
+	cmake --build $(BUILD)/aarch64 -j $(JOBS) -t kernels_test layers_test
+	LAMINA_AARCH64=$(LAMINA_BUILD)/aarch64 $(python) -m pytest -q -n $(JOBS) tests/aarch64
 
 bench: dev
 	@$(python) -m bench $(ARGS)

@@ -32,3 +32,7 @@ set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mtune=
 lamina_isa(avx512 "x86_64|AMD64" ${avx512})
 lamina_isa(avx512vbmi "x86_64|AMD64" ${avx512} -mavx512vbmi)
 lamina_isa(amx "x86_64|AMD64" ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
+set(neon -mtune=cortex-a55)
+lamina_isa(neon "aarch64|arm64" ${neon})
+lamina_isa(dotprod "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod)
+lamina_isa(i8mm "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod+i8mm)

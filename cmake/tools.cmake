@@ -9,4 +9,4 @@ target_link_libraries(lamina_tools PUBLIC lamina_engine PkgConfig::TOOL_LIBRARIE
 
 lamina_sources(command_sources cli)
 add_executable(lamina ${command_sources})
-target_link_libraries(lamina PRIVATE lamina_tools)
+target_link_libraries(lamina PRIVATE lamina_tools ${LAMINA_COMMAND_LINK_FLAGS})

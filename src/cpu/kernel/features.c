@@ -42,4 +42,16 @@ bool lm_has_amx(void) {
     return lm_has_avx512vbmi() && leaf_7_has(0, 0, AMX_BF16_TILE_INT8) && leaf_7_has(1, AVX512_BF16, 0) &&
            syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+enum { DOT_PRODUCT = 1 << 20, INT8_MATRIX = 1 << 13 }; /* HWCAP_ASIMDDP, HWCAP2_I8MM */
+
+bool lm_has_dotprod(void) {
+    return getauxval(AT_HWCAP) & DOT_PRODUCT;
+}
+
+bool lm_has_i8mm(void) {
+    return lm_has_dotprod() && getauxval(AT_HWCAP2) & INT8_MATRIX;
+}
 #endif

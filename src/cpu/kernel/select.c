@@ -17,6 +17,10 @@ static const struct {
     {"avx512", lm_has_avx512, .whole = &lm_kernels_avx512},
     {"avx512vbmi", lm_has_avx512vbmi, .amend = lm_add_avx512vbmi},
     {"amx", lm_has_amx, .amend = lm_add_amx},
+#elif defined(__aarch64__)
+    {"neon", NULL, .amend = lm_add_neon},
+    {"dotprod", lm_has_dotprod, .amend = lm_add_dotprod},
+    {"i8mm", lm_has_i8mm, .amend = lm_add_i8mm},
 #endif
 };
 

@@ -12,8 +12,10 @@ static inline void lm_pack_panels(const lm_kernels *kernels, const lm_gemm_kerne
                                   int64_t words, int64_t columns) {
     for (int64_t first = 0, width; first < columns; first += width) {
         width = lm_panel_columns(gemm, kernels->lanes, (int)(columns - first));
-        lm_copy_plane((lm_plane){panels + 4 * words * first, 4 * width, 4}, lm_plane_at(matrix, 0, first), words,
-                      lm_min(width, columns - first), 4);
+        lm_plane from = lm_plane_at(matrix, 0, first);
+        for (int64_t turn = gemm->turn_bytes, at = 0; at < 4; at += turn, from.data += turn)
+            lm_copy_plane((lm_plane){panels + 4 * words * first + at * width, 4 * width, turn}, from, words,
+                          lm_min(width, columns - first), turn);
     }
 }
 

@@ -4,6 +4,7 @@
 #define REGISTERS 32
 #define HAS_MASKS 1
 #define HAS_DOT_BYTES
+#define UNROLLED_WORDS 1 /* a word is work enough, and more would only spill pointers */
 
 #include <immintrin.h>
 

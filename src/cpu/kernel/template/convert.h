@@ -79,7 +79,7 @@ INLINE vpair load_pair(const char *from, int64_t count) {
 INLINE vfloat finish_sums(lm_storage storage, const vencoding *to, vfloat scale, vfloat bias, vfloat sums) {
     if (storage == LM_STORE_REAL)
         return v_clamp(sums * scale + bias, to->low, to->high);
-    return v_min(v_max(v_fma(sums, scale, to->biased_zero), to->low), to->high);
+    return v_limit(v_fma(sums, scale, to->biased_zero), to->low, to->high);
 }
 
 INLINE void finish_pair(lm_storage storage, const vencoding *to, const lm_finish *finish, char *out, const char *sums,
@@ -107,7 +107,7 @@ static void finish(const lm_finish *how, lm_rows to, lm_rows sums, int64_t rows,
 /* lm_quantize, leaving the rounding bias in. The bounds here are less the zero point. */
 INLINE vfloat quantise(const vencoding *to, vfloat low, vfloat high, vfloat real) {
     const vfloat bias = v_splat(LM_ROUNDING_BIAS);
-    return v_min(v_max(real / to->scale, low), high) + bias + (to->biased_zero - bias);
+    return v_limit(real / to->scale, low, high) + bias + (to->biased_zero - bias);
 }
 
 INLINE void real_pair_to(lm_storage storage, const vencoding *to, char *out, const char *in, int64_t column,

@@ -3,19 +3,27 @@
 
 #include "cpu/kernel/template/vector.h"
 
+#ifndef TILE_SUMS
+#define TILE_SUMS (REGISTERS * 3 / 4)
+#endif
+#ifndef UNROLLED_WORDS
+#define UNROLLED_WORDS 4
+#endif
+#ifndef LEAST_WORDS /* that are multiplied at a time */
+#define LEAST_WORDS 1
+#endif
+
 enum {
     PANEL_VECTORS = REGISTERS > 16 ? 4 : 2,
     MAX_VECTORS = REGISTERS > 16 ? 4 : 3,
-    TILE_SUMS = REGISTERS * 3 / 4,
-    MAX_TILE_ROWS = 8,                    /* each row takes a general register */
-    UNROLLED_WORDS = LANES == 16 ? 1 : 4, /* with 16 lanes a word is work enough, and more only spills pointers */
+    MAX_TILE_ROWS = 8, /* each row takes a general register */
 };
 
 #define GEMM_KERNEL(storage, macs, function) \
     { \
         .name = ISA_NAME, .operand = (storage), .panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS, \
-        .tile_rows = TILE_SUMS / PANEL_VECTORS, .macs_per_cycle = (macs), .run = (function), .turn_bytes = 4, \
-        .word_multiple = 1 \
+        .tile_rows = TILE_SUMS / PANEL_VECTORS, .macs_per_cycle = (macs), .run = (function), \
+        .turn_bytes = 4 * LEAST_WORDS, .word_multiple = LEAST_WORDS \
     }
 
 typedef struct gemm_panel {
@@ -26,6 +34,13 @@ typedef struct gemm_panel {
     const char *ahead_end;
 } gemm_panel;
 
+#ifdef HAS_OWN_PRODUCTS
+/* Adds the products of `count` words, from byte `at` of each row. */
+INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
+                       const char *const *row, int64_t at, const char *weights);
+/* To the order in which those take their sums, or back. */
+INLINE void gemm_reorder(int rows, int vectors, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]);
+#else
 INLINE vfloat multiply_add(lm_storage operand, vfloat sum, vfloat a, vfloat b) {
 #ifdef HAS_DOT_BYTES
     if (operand == LM_STORE_BYTE)
@@ -49,6 +64,16 @@ INLINE void gemm_word(lm_storage operand, int rows, int vectors, vfloat sum[MAX_
     }
 }
 
+INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
+                       const char *const *row, int64_t at, const char *weights) {
+    LM_UNROLL
+    for (int64_t k = 0; k < count; k++)
+        gemm_word(operand, rows, vectors, sum, row, at + 4 * k, weights + k * vectors * VECTOR);
+}
+
+#define gemm_reorder(rows, vectors, sum) ((void)0)
+#endif
+
 INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
                       char *out) {
     const lm_gemm *gemm = panel->gemm;
@@ -57,25 +82,27 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
                   ahead_step = ahead < panel->ahead_end ? UNROLLED_WORDS * LM_CACHE_LINE / 4 : 0;
     vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
     LM_UNROLL
-    for (int r = 0; r < rows; r++) {
-        row[r] = first_row[r];
+    for (int r = 0; r < rows + rows % LEAST_WORDS; r++) { /* kernels that pair words pair rows too */
+        row[r] = first_row[r < rows ? r : r - 1];
         LM_UNROLL
         for (int v = 0; v < vectors; v++)
             sum[r][v] = v_load(panel->initial + (int64_t)v * VECTOR);
     }
+    gemm_reorder(rows, vectors, sum);
     const int64_t *tap = gemm->tap, *last_tap = tap + gemm->taps - 1, run_bytes = 4 * (int64_t)gemm->words;
     do {
         int64_t at = *tap;
         const int64_t end = at + run_bytes;
         for (; at <= end - 4 * (int64_t)UNROLLED_WORDS; at += 4 * (int64_t)UNROLLED_WORDS, ahead += ahead_step) {
             __builtin_prefetch(ahead, 0, 2);
-            LM_UNROLL
-            for (int64_t k = 0; k < UNROLLED_WORDS; k++, weights += word_bytes)
-                gemm_word(operand, rows, vectors, sum, row, at + 4 * k, weights);
+            gemm_words(operand, rows, vectors, UNROLLED_WORDS, sum, row, at, weights);
+            weights += UNROLLED_WORDS * word_bytes;
         }
-        for (; UNROLLED_WORDS > 1 && at < end; at += 4, weights += word_bytes)
-            gemm_word(operand, rows, vectors, sum, row, at, weights);
+        for (; UNROLLED_WORDS > LEAST_WORDS && at < end;
+             at += 4 * (int64_t)LEAST_WORDS, weights += LEAST_WORDS * word_bytes)
+            gemm_words(operand, rows, vectors, LEAST_WORDS, sum, row, at, weights);
     } while (tap++ < last_tap);
+    gemm_reorder(rows, vectors, sum);
     panel->ahead = ahead;
     const vfloat low = v_splat(gemm->low), high = v_splat(gemm->high);
     const int64_t stride = gemm->out.stride, last_bytes = panel->last_bytes;
@@ -159,7 +186,7 @@ static void gemm_byte(const lm_gemm *gemm, const char *const *row, int rows) {
     gemm_panels(LM_STORE_BYTE, gemm, row, rows);
 }
 
-static void subtract(lm_rows sums, const int32_t *amount, int64_t rows, int64_t columns) {
+static inline void subtract(lm_rows sums, const int32_t *amount, int64_t rows, int64_t columns) {
     for (int64_t row = 0; row < rows; row++, sums.data += sums.stride) {
         const vuint each = (vuint)v_broadcast(amount + row);
         int64_t at = 0;

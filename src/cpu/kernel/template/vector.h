@@ -106,10 +106,19 @@ INLINE vshort v_load_bytes_as_shorts(const void *from);
 INLINE vshort v_pack_shorts(vint a, vint b);
 INLINE vbyte v_pack_bytes(vint a, vint b);
 
-/* A NaN stays one. */
+/* A NaN stays one in the first, and gives `low` in the second. */
+INLINE vfloat v_clamp(vfloat value, vfloat low, vfloat high);
+INLINE vfloat v_limit(vfloat value, vfloat low, vfloat high);
+
+#ifndef HAS_OWN_CLAMPS
 INLINE vfloat v_clamp(vfloat value, vfloat low, vfloat high) {
     return v_min(high, v_max(low, value));
 }
+
+INLINE vfloat v_limit(vfloat value, vfloat low, vfloat high) {
+    return v_min(v_max(value, low), high);
+}
+#endif
 
 /* Stops the compiler from loading a value again for each use. */
 #if defined(__AVX2__) && !defined(EMULATED)

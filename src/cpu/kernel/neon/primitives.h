@@ -1,0 +1,74 @@
+#pragma once
+
+#define LANES 4
+#define REGISTERS 32
+#define HAS_OWN_CLAMPS
+#define HAS_OWN_PRODUCTS
+
+#include <arm_neon.h>
+
+#include "cpu/kernel/template/vector.h"
+
+/* Keeps a value's instruction in its written place. The compiler's own order spills sums or stalls in-order cores. */
+INLINE vfloat in_order(vfloat value) {
+    __asm__ volatile("" : "+w"(value));
+    return value;
+}
+
+INLINE vfloat v_broadcast(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vfloat)vdupq_n_s32(word);
+}
+
+INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) {
+    return vfmaq_f32(c, a, b);
+}
+
+INLINE vfloat v_mul_add(vfloat a, vfloat b, vfloat c) {
+    return v_fma(a, b, c);
+}
+
+INLINE vfloat v_min(vfloat a, vfloat b) {
+    return vbslq_f32(vcltq_f32(a, b), a, b);
+}
+
+INLINE vfloat v_max(vfloat a, vfloat b) {
+    return vbslq_f32(vcgtq_f32(a, b), a, b);
+}
+
+INLINE vfloat v_clamp(vfloat value, vfloat low, vfloat high) {
+    return vminq_f32(vmaxq_f32(value, low), high);
+}
+
+INLINE vfloat v_limit(vfloat value, vfloat low, vfloat high) {
+    return vminnmq_f32(vmaxnmq_f32(value, low), high);
+}
+
+INLINE vfloat v_sqrt(vfloat value) {
+    return vsqrtq_f32(value);
+}
+
+INLINE vint v_dot_shorts(vint sum, vint a, vint b) {
+    const int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return (vint)((vuint)sum + (vuint)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
+}
+
+INLINE vint v_load_bytes(const void *from) {
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return (vint)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_u32(bytes))));
+}
+
+INLINE vshort v_load_bytes_as_shorts(const void *from) {
+    return (vshort)vmovl_u8(vld1_u8(from));
+}
+
+INLINE vshort v_pack_shorts(vint a, vint b) {
+    return vuzp1q_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+INLINE vbyte v_pack_bytes(vint a, vint b) {
+    const uint8x16_t shorts = (uint8x16_t)v_pack_shorts(a, b);
+    return vuzp1q_u8(shorts, shorts);
+}
