@@ -4,6 +4,7 @@
 #include "base/team.h"
 #include "cpu/kernel/kernels.h"
 #include "cpu/weights.h"
+#include "graph/choices.h"
 #include "graph/op.h"
 
 /* What a session's plans have in common. */
@@ -13,6 +14,7 @@ typedef struct lm_cpu {
     lamina_fuse fuse;
     lm_team *team;
     lm_weight_store *weights;
+    lm_choices *choices; /* or NULL */
 } lm_cpu;
 
 /* The answers that lm_lowering asks for. */

@@ -36,6 +36,12 @@ typedef struct lm_planner {
     lm_cpu_segment *segment;
 } lm_planner;
 
+/* Which of `count` variants of the node's step to build in the matter of `topic`: 0, unless `lamina tune` found another
+ * faster. A node may have several topics, which are tuned in turn. */
+static inline int lm_plan_variant(const lm_planner *planner, const lm_node *node, const char *topic, int count) {
+    return lm_choose(planner->cpu->choices, node, topic, count);
+}
+
 /* A need is one of these, or an axis that must run along memory. */
 enum { LM_ANY_LAYOUT = -1, LM_DENSE = -2 };
 

@@ -112,7 +112,8 @@ static lamina_status extend_pipeline(lm_planner *planner, lm_conv_pipeline *pipe
         if (!found || is_depthwise == (layer[-1].method == LM_CONV_DEPTHWISE) || (is_depthwise && pipeline->count > 1))
             break;
         LM_TRY(prepare_layer(planner, next, layer, &found));
-        if (!found || !gains_from_fusing(planner, layer - 1, layer))
+        if (!found || !gains_from_fusing(planner, layer - 1, layer) ||
+            lm_plan_variant(planner, layer->problem.node, "apart", 2))
             break;
         LM_TRY(lm_plan_take(planner, next));
         planner->next_node++;

@@ -169,7 +169,7 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     use_method(conv, kernels->lanes, LM_CONV_GEMM, is_float ? &kernels->gemm_float : &kernels->gemm_short, 1);
     try_narrower_operands(planner, &bounds, conv);
     try_split(kernels, &bounds, conv);
-    if (suits_winograd(problem))
+    if (suits_winograd(problem) && lm_plan_variant(planner, problem->node, "direct", 2) == 0)
         try_winograd(kernels, &bounds, conv);
     *found = bounds.biased_sum <= INT32_MAX;
     return LAMINA_OK;
