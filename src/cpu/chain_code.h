@@ -23,6 +23,7 @@ struct lm_instruction {
     lm_opcode opcode;
     int a, b;
     int reg;      /* the block of scratch that the result may use */
+    int repeated; /* the broadcast operand that alone decides the result, or 0 */
     int64_t size; /* of a result element */
     union {
         lm_unary unary;

@@ -189,7 +189,16 @@ static lamina_status compile_node(compiler *state, const lm_node *node, int *res
     return LAMINA_OK;
 }
 
-/* Gives each result the first register that holds nothing still needed. */
+static void find_repeats(lm_chain *chain) {
+    for (lm_instruction *code = chain->code; code < chain->code + chain->length; code++) {
+        if (code->opcode == LM_LOAD && lm_tensor_count(chain->operands[code->a]) < lm_tensor_count(chain->operands[0]))
+            code->repeated = code->a;
+        else if (code->opcode == LM_CONVERT)
+            code->repeated = chain->code[code->a].repeated;
+    }
+}
+
+/* Gives each result the first register that holds nothing still needed. One that may repeat has its own. */
 static void assign_registers(lm_chain *chain) {
     int last_use[LM_MAX_INSTRUCTIONS] = {0}, busy_until[LM_MAX_INSTRUCTIONS] = {0}, registers = 0;
     for (int i = 0; i < chain->length; i++) {
@@ -203,12 +212,12 @@ static void assign_registers(lm_chain *chain) {
         lm_instruction *code = &chain->code[i];
         if (code->opcode == LM_SCALAR)
             continue;
-        const bool in_place = code->opcode < LM_CONVERT ||
-                              code->opcode > LM_TO_HALVES; /* a conversion may go over its input's end twice */
-        while (code->reg < registers && busy_until[code->reg] >= i + in_place)
+        /* A conversion may go over its input's end twice. */
+        const bool in_place = code->opcode < LM_CONVERT || code->opcode > LM_TO_HALVES;
+        while (code->reg < registers && (code->repeated || busy_until[code->reg] >= i + in_place))
             code->reg++;
         registers += code->reg == registers;
-        busy_until[code->reg] = last_use[i];
+        busy_until[code->reg] = code->repeated ? chain->length : last_use[i];
         chain->cycles += code->opcode == LM_UNARY || code->opcode == LM_LOOKUP ? 3 : 1;
     }
     chain->scratch_bytes = (size_t)registers * LM_CHAIN_BLOCK * sizeof(float);
@@ -226,6 +235,7 @@ lamina_status lm_chain_compile(lm_planner *planner, lm_node *const *nodes, int c
         LM_TRY(compile_node(&state, nodes[i], &result));
         remember(&state, nodes[i]->output[0], false, result);
     }
+    find_repeats(chain);
     assign_registers(chain);
     return LAMINA_OK;
 }

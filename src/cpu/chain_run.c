@@ -8,14 +8,16 @@ static lm_floats floats_of(const lm_chain *chain, char *const *value, int index)
     return (lm_floats){(const float *)value[index], chain->code[index].opcode == LM_SCALAR};
 }
 
+/* `value` holds the results of the block above, if `is_below` one. */
 static void run_block(const lm_chain *chain, const lm_kernels *kernels, const lm_plane *planes, int64_t top,
-                      int64_t left, int64_t rows, int64_t columns, char *scratch) {
-    char *value[LM_MAX_INSTRUCTIONS];
+                      int64_t left, int64_t rows, int64_t columns, char *scratch, char **value, bool is_below) {
     const int64_t count = rows * columns, out_size = chain->code[chain->length - 1].size;
     const lm_plane out = lm_plane_at(planes[0], top, left);
     char *to = NULL;
     for (int i = 0; i < chain->length; i++) {
         lm_instruction *code = &chain->code[i];
+        if (is_below && code->repeated && planes[code->repeated].row == 0)
+            continue;
         to = i == chain->length - 1 && is_flat(out, rows, columns, out_size)
                  ? out.data
                  : scratch + (size_t)code->reg * LM_CHAIN_BLOCK * sizeof(float);
@@ -52,8 +54,9 @@ static void run_block(const lm_chain *chain, const lm_kernels *kernels, const lm
 void lm_chain_run(const lm_chain *chain, const lm_kernels *kernels, const lm_plane *planes, int64_t rows,
                   int64_t columns, char *scratch) {
     const int64_t width = lm_min(columns, LM_CHAIN_BLOCK), height = LM_CHAIN_BLOCK / width;
+    char *value[LM_MAX_INSTRUCTIONS];
     for (int64_t top = 0; top < rows; top += height)
         for (int64_t left = 0; left < columns; left += width)
             run_block(chain, kernels, planes, top, left, lm_min(height, rows - top), lm_min(width, columns - left),
-                      scratch);
+                      scratch, value, top > 0 && width == columns);
 }

@@ -93,13 +93,29 @@ static int64_t interleave_three(lm_plane to, lm_plane from, int64_t rows) {
     return row;
 }
 
+/* Two rows shuffled into one, as ShuffleNet joins its halves. A ragged end is covered twice. */
+INLINE void interleave_two(lm_plane to, lm_plane from, int64_t rows, int64_t size) {
+    const int64_t side = CHUNK / size;
+    for (int64_t next = 0; next < rows; next += side) {
+        const int64_t row = lm_min(next, rows - side);
+        chunk line[2], pairs[2];
+        memcpy(&line[0], from.data + row * size, CHUNK);
+        memcpy(&line[1], from.data + row * size + from.column, CHUNK);
+        interleave(line[0], line[1], size, &pairs[0], &pairs[1]);
+        memcpy(to.data + 2 * row * size, &pairs[0], CHUNK);
+        memcpy(to.data + 2 * row * size + CHUNK, &pairs[1], CHUNK);
+    }
+}
+
 INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
     const bool transposes = (size == 1 || size == 4) && to.column == size && from.row == size;
     if (transposes && rows * size >= CHUNK && columns * size >= CHUNK) {
         transpose(to, from, rows, columns, size);
         return;
     }
-    if (transposes && size == 4 && columns == 3 && to.row == 12) {
+    if (transposes && columns == 2 && to.row == 2 * size && rows * size >= CHUNK) {
+        interleave_two(to, from, rows, size);
+    } else if (transposes && size == 4 && columns == 3 && to.row == 12) {
         const int64_t done = interleave_three(to, from, rows);
         copy_elements(lm_plane_at(to, done, 0), lm_plane_at(from, done, 0), rows - done, columns, size);
     } else if (columns > 4) {

@@ -25,7 +25,8 @@ static lamina_status settle_join(lm_graph *graph, lm_node *node) {
 static bool works_on_integers(const lm_node *node) {
     if (lm_node_is(node, LM_OP_SUMS))
         return lm_is_integer_sum(node) && (node->input[1]->data || node->output[0]->quant.count);
-    return node->input[0]->quant.count && node->output[0]->quant.count;
+    const bool only_compares = node->op == LM_OP_ARGMAX || node->op == LM_OP_ARGMIN;
+    return node->input[0]->quant.count && (node->output[0]->quant.count || only_compares);
 }
 
 static lamina_status settle_in_float(lm_graph *graph, lm_node *node) {

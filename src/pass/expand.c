@@ -4,8 +4,9 @@
 #include "pass/passes.h"
 
 lamina_status lm_expand_batch_normalization(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
-    if (node->op != LM_OP_BATCH_NORMALIZATION || !lm_node_is_static(node) || !lm_is_plain_float(node->input[0]) ||
-        node->input[0]->shape.rank < 2 || lm_attr_int(node, "channel_axis", 1) != 1 || lm_has_clamp(node))
+    if (node->op != LM_OP_BATCH_NORMALIZATION || !lm_node_is_static(node) ||
+        !(lm_is_plain_float(node->input[0]) || node->input[0]->quant.count) || node->input[0]->shape.rank < 2 ||
+        lm_attr_int(node, "channel_axis", 1) != 1 || lm_has_clamp(node))
         return LAMINA_OK;
     lm_tensor *const *in = node->input;
     const int64_t channels = in[0]->shape.dim[1];

@@ -135,7 +135,7 @@ lamina_status lm_expand_quantisation(lm_graph *graph, lm_node *node, lm_expansio
     }
 }
 
-static bool moves_first_input_only(const lm_node *node) {
+bool lm_moves_first_input_only(const lm_node *node) {
     switch (node->op) {
     case LM_OP_TRANSPOSE:
     case LM_OP_GATHER:
@@ -153,7 +153,7 @@ static bool moves_first_input_only(const lm_node *node) {
 
 /* Elements are moved as they are stored and converted afterwards, where a reader can often absorb the conversion. */
 lamina_status lm_expand_quantised_move(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
-    if (!moves_first_input_only(node) || node->input[0]->quant.count != 1 || lm_has_clamp(node))
+    if (!lm_moves_first_input_only(node) || node->input[0]->quant.count != 1 || lm_has_clamp(node))
         return LAMINA_OK;
     for (int i = 0; i < node->output_count; i++) {
         lm_tensor *wanted = node->output[i], *moved;

@@ -1,7 +1,8 @@
 #include "pass/passes.h"
 
 static lamina_status run_passes(lm_graph *graph, const lm_lowering *lowering, lm_arena *scratch) {
-    static lm_pass *const passes[] = {lm_absorb_readers, lm_settle_encodings, lm_build_tables,     lm_rewrite_patterns,
+    static lm_pass *const passes[] = {lm_absorb_readers, lm_settle_encodings, lm_build_tables,
+                                      lm_hoist_tables,   lm_nest_concats,     lm_rewrite_patterns,
                                       lm_absorb_readers, lm_settle_encodings, lm_group_elementwise};
     LM_TRY(lm_graph_prune(graph));
     LM_TRY(lm_fold(graph));

@@ -15,6 +15,8 @@ typedef lamina_status lm_pass(lm_graph *graph, const lm_uses *uses, const lm_low
 lm_pass lm_absorb_readers;    /* scales, shifts, clamps and quantisation go into the node that feeds them */
 lm_pass lm_settle_encodings;  /* conversions that a node cannot make itself become nodes */
 lm_pass lm_build_tables;      /* element-wise functions of one 8-bit tensor become lookups */
+lm_pass lm_hoist_tables;      /* lookups go ahead of moves, where that saves some */
+lm_pass lm_nest_concats;      /* a Concat that extends an earlier one takes its result */
 lm_pass lm_rewrite_patterns;  /* several nodes that spell one operator become it */
 lm_pass lm_group_elementwise; /* LM_OP_FUSED */
 
@@ -29,6 +31,7 @@ typedef lamina_status lm_expander(lm_graph *graph, lm_node *node, lm_expansion *
 lm_expander lm_expand_quantisation; /* constant scale inputs become the tensors' own quantisation */
 lm_expander lm_expand_quantised_move;
 lm_expander lm_expand_batch_normalization;
+lm_expander lm_expand_group_normalization;
 lm_expander lm_expand_constant_if;
 
 /* Each rewrites the node if it is the last of its pattern. */
@@ -64,6 +67,8 @@ lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to);
 /* `node` gets the name, attributes and origin of `other`. */
 lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other);
 
+/* Whether each of its results is an element of input 0. */
+bool lm_moves_first_input_only(const lm_node *node);
 bool lm_is_plain_float(const lm_tensor *tensor);
 /* A sum whose two operands are quantised, and which is therefore exact. */
 bool lm_is_integer_sum(const lm_node *node);

@@ -41,6 +41,38 @@ static lamina_status rejoined_pieces(lm_graph *graph, lm_node *node) {
     return LAMINA_OK;
 }
 
+static bool extends(const lm_node *concat, const lm_node *earlier) {
+    if (earlier->op != LM_OP_CONCAT || earlier->input_count >= concat->input_count || lm_has_clamp(earlier) ||
+        lm_attr_int(earlier, "axis", 0) != lm_attr_int(concat, "axis", 0))
+        return false;
+    for (int i = 0; i < earlier->input_count; i++)
+        if (earlier->input[i] != concat->input[i] || !lm_tensor_same_encoding(earlier->input[i], earlier->output[0]))
+            return false;
+    return true;
+}
+
+/* A dense block joins all its earlier results again after each layer. Nested, they all grow in one place. Going
+ * backwards leaves the earlier nodes as `uses` found them. */
+lamina_status lm_nest_concats(lm_graph *graph, const lm_uses *uses, const lm_lowering *lowering) {
+    enum { MAX_SEARCHED = 256 };
+    for (int n = graph->node_count - 1; n >= 0 && lowering->fuse != LAMINA_FUSE_NONE; n--) {
+        lm_node *node = graph->nodes[n];
+        const lm_node *longest = NULL;
+        for (int i = 0; node->op == LM_OP_CONCAT && i < MAX_SEARCHED && lm_reader(uses, node->input[0], i) != node;
+             i++) {
+            const lm_node *earlier = lm_reader(uses, node->input[0], i);
+            if (extends(node, earlier) && (!longest || earlier->input_count > longest->input_count))
+                longest = earlier;
+        }
+        if (!longest)
+            continue;
+        node->input_count -= longest->input_count - 1;
+        for (int i = 0; i < node->input_count; i++)
+            node->input[i] = i ? node->input[i + longest->input_count - 1] : longest->output[0];
+    }
+    return LAMINA_OK;
+}
+
 lamina_status lm_rewrite_patterns(lm_graph *graph, const lm_uses *uses, const lm_lowering *lowering) {
     static lm_pattern *const patterns[] = {lm_find_gated_activation,
                                            lm_find_layer_normalization,

@@ -106,3 +106,35 @@ def test_space_to_batch_is_dilation(pads, crops):
     session = lamina.InferenceSession(model, threads=1)
     assert_close(session.run(None, {session.get_inputs()[0].name: x}), run_litert(model, [x], "BUILTIN_REF"))
     assert operators(session.get_plan()["steps"]) == ["Conv"]
+
+
+def test_a_dense_block_grows_in_place():
+    graph = Graph()
+    features = [graph.Abs(graph.input(values((1, 8, 6, 5)), "last"))]
+    for i in range(5):
+        features.append(graph.Conv(graph.Concat(*features, axis=1), values((4, 8 + 4 * i, 1, 1))))
+    plan = check(graph, graph.GlobalAveragePool(graph.Concat(*features, axis=1)))
+    assert "copy" not in [step["kernel"] for step in plan]
+
+
+def test_lookups_go_ahead_of_moves():
+    def requantised(y, scale, zero):
+        return graph.DequantizeLinear(graph.QuantizeLinear(y, scale, zero), scale, zero)
+
+    graph = Graph()
+    scores = requantised(graph.Sigmoid(graph.real_input((1, 30, 9), np.int8)), 1 / 256, np.int8(-128))
+    boxes = graph.real_input((1, 30, 2), np.int8)
+    joined = requantised(
+        graph.Reshape(requantised(graph.Concat(boxes, scores, axis=2), 0.02, np.int8(3)), [330]), 0.02, np.int8(3)
+    )
+    plan = check(graph, graph.QuantizeLinear(graph.Tanh(joined), 0.01, np.uint8(120)))
+    assert [step["shape"] for step in plan if "Table" in step["op"] and step["shape"] == (330,)] == []
+    assert operators(plan).count("Table") == 2
+
+
+def test_a_dead_channel_with_a_saturated_bias():
+    graph = Graph()
+    x = graph.input(values((1, 16, 5, 5), np.uint8))
+    weights = [values((4, 16, 1, 1), np.int8), [0.01, 4e-15, 1e-4, 1e-15], np.zeros(4, np.int8)]
+    bias = np.int32([70, -(2**31), -(2**31), 2**31 - 1])
+    check(graph, graph.QLinearConv(x, 0.01, np.uint8(3), *weights, 0.1, np.uint8(9), bias), ort=False)

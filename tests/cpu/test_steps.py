@@ -210,3 +210,30 @@ def test_every_float16_converts_exactly():
         with np.errstate(over="ignore"):
             np.testing.assert_array_equal(results[0], halves.astype(np.float32))
             np.testing.assert_array_equal(results[1], floats.astype(np.float16))
+
+
+@each_type
+@each_layout
+def test_instance_and_group_normalisation(layout, dtype):
+    graph = Graph(opset=21)
+    x = graph.real_input((2, 12, 9, 7), dtype, layout)
+    scale, bias = values((12,)), values((12,), seed=1)
+    outputs = [graph.InstanceNormalization(x, scale, bias), graph.GroupNormalization(x, scale, bias, num_groups=3)]
+    check(graph, *outputs, graph.BatchNormalization(x, scale, bias, bias, scale**2))
+
+
+@each_type
+@pytest.mark.parametrize("channels", [7, 58, 900, 1600])
+def test_a_gate_for_each_channel(channels, dtype):
+    graph = Graph()
+    x, gate = graph.real_input((2, channels, 19, 15), dtype, "last"), graph.real_input((2, channels, 1, 1), dtype)
+    check(graph, graph.stored(graph.Add(graph.Mul(x, gate), gate), dtype, 0.11))
+
+
+@each_type
+@pytest.mark.parametrize("half", [3, 16, 58])
+def test_channel_shuffle(half, dtype):
+    graph = Graph()
+    split = graph.Reshape(graph.input(values((1, 2 * half, 5, 6), dtype), "last"), [1, 2, half, 5, 6])
+    shuffled = graph.Reshape(graph.Transpose(split, perm=[0, 2, 1, 3, 4]), [1, 2 * half, 5, 6])
+    check(graph, graph.MaxPool(shuffled, kernel_shape=[2, 2]))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cpu/conv/conv.h"
+#include "graph/rounding.h"
 
 static int quant_index(const lm_conv_problem *problem, int64_t channel) {
     return problem->node->input[1]->quant.count > 1 ? (int)channel : 0;
@@ -43,13 +44,27 @@ static bool has_integer_bias(const lm_conv_problem *problem) {
            (problem->node->output[0]->quant.count || !lm_type_is_float(bias->type));
 }
 
+/* Quantisers give a dead channel tiny weights and a bias at the end of int32. Its output is one value whatever the sum,
+ * so a bias that leaves room for the sum will do if it gives that value too. */
+static int64_t bias_with_room(const lm_conv_problem *problem, int64_t channel, int64_t bias) {
+    const int64_t reach = lm_conv_depth(problem) * UINT8_MAX * UINT8_MAX, room = INT32_MAX - reach;
+    const lm_tensor *output = problem->node->output[0];
+    if (llabs(bias) <= room || room <= reach || !output->quant.count)
+        return bias;
+    const float scale = lm_sum_scale(problem->node->input[0]->quant.scale[0], lm_conv_weight_scale(problem, channel),
+                                     output->quant.scale[0]);
+    const int32_t zero = lm_encoding_of(output).zero, sign = bias < 0 ? -1 : 1;
+    const int32_t farthest = lm_requantize((float)(bias + sign * reach), scale, zero, 0, UINT8_MAX);
+    return lm_requantize((float)(sign * (room - reach)), scale, zero, 0, UINT8_MAX) == farthest ? sign * room : bias;
+}
+
 int64_t lm_conv_integer_bias(const lm_conv_problem *problem, int64_t channel) {
     const lm_tensor *bias = lm_input(problem->node, 2);
     if (!has_integer_bias(problem))
         return 0;
     const float sum_scale = problem->node->input[0]->quant.scale[0] * lm_conv_weight_scale(problem, channel);
-    return lm_clamp(lm_integer_bias(bias, channel % lm_tensor_count(bias), sum_scale), -(INT64_C(1) << 40),
-                    INT64_C(1) << 40);
+    const int64_t exact = lm_integer_bias(bias, channel % lm_tensor_count(bias), sum_scale);
+    return lm_clamp(bias_with_room(problem, channel, exact), -(INT64_C(1) << 40), INT64_C(1) << 40);
 }
 
 float lm_conv_float_bias(const lm_conv_problem *problem, int64_t channel) {

@@ -96,6 +96,14 @@ static void to_image(const lm_tensor *tensor, int channel_axis, bool is_planar, 
     }
 }
 
+/* As it stands, or after one element-wise step, which keeps its layout. */
+static bool is_given_out(const lm_planner *planner, const lm_tensor *tensor) {
+    const lm_node *reader = lm_sole_reader(&planner->uses, tensor);
+    if (reader && lm_node_is(reader->op == LM_OP_FUSED ? reader->parts[0] : reader, LM_OP_ELEMENTWISE))
+        tensor = reader->output[0];
+    return planner->uses.is_output[tensor->id];
+}
+
 lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *planned) {
     if (node->op != LM_OP_RESIZE)
         return LAMINA_OK;
@@ -112,7 +120,7 @@ lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *pla
     /* A result that must end up in planes is made so from the start, when there is less to transpose. */
     LM_TRY(lm_plan_peek(planner, input, &step->input));
     const bool is_planar =
-        channel_axis == 1 && (planner->uses.is_output[output->id] || !lm_view_runs_along(input, &step->input, 1));
+        channel_axis == 1 && (is_given_out(planner, output) || !lm_view_runs_along(input, &step->input, 1));
     const lm_order order = lm_order_with_inner(output, is_planar ? 3 : channel_axis);
     LM_TRY(lm_plan_read(planner, input, is_planar ? 3 : channel_axis, &step->input));
     LM_TRY(lm_plan_write(planner, output, &order, &step->output));

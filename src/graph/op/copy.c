@@ -16,7 +16,10 @@ void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lami
     while (rank > 0 && (stride[rank - 1] == run || extent->dim[rank - 1] == 1))
         run *= extent->dim[--rank];
     const int64_t size = (int64_t)lamina_type_size(from->type);
-    const int64_t count = rank ? extent->dim[rank - 1] : 1, step = rank ? stride[rank - 1] * size : 0;
+    const int64_t step = rank ? stride[rank - 1] * size : 0;
+    int64_t count = rank ? extent->dim[rank - 1] : 1;
+    while (rank > 1 && stride[rank - 2] * size == count * step)
+        count *= extent->dim[--rank - 1];
     int64_t index[LAMINA_MAX_RANK] = {0};
     char *row = to->data;
     do {
@@ -24,6 +27,7 @@ void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lami
         switch (run * size) {
         case 1: copy_row(row, source, count, step, 1); break;
         case 4: copy_row(row, source, count, step, 4); break;
+        case 8: copy_row(row, source, count, step, 8); break;
         default: copy_row(row, source, count, step, (size_t)(run * size));
         }
         row += count * run * size;

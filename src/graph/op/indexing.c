@@ -73,6 +73,16 @@ static lamina_status infer_elements(lm_node *node) {
     return infer_transfer(node, *indices);
 }
 
+/* Whether whole slices of the data move together, as when the indices were expanded from a list. */
+static bool indices_repeat_after(const lm_tensor *indices, const lamina_shape *data, int axis) {
+    const int64_t run = lm_shape_product(&indices->shape, axis + 1, data->rank), count = lm_tensor_count(indices);
+    const size_t size = lamina_type_size(indices->type);
+    for (int64_t i = 0; i < count; i += run)
+        if (memcmp(lm_element(indices, i), lm_element(indices, i + 1), (size_t)(run - 1) * size) != 0)
+            return false;
+    return run == lm_shape_product(data, axis + 1, data->rank);
+}
+
 static lamina_status move_elements(const lm_node *node, const lm_evaluator *evaluator) {
     (void)evaluator;
     const lamina_shape *data = &node->input[0]->shape;
@@ -83,11 +93,13 @@ static lamina_status move_elements(const lm_node *node, const lm_evaluator *eval
     LM_TRY(lm_axis_of(node, 0, data->rank, &axis));
     int64_t stride[LAMINA_MAX_RANK], index[LAMINA_MAX_RANK] = {0};
     lm_shape_strides(data, stride);
-    for (int64_t i = 0, count = lm_tensor_count(indices); i < count; i++) {
+    const int outer = indices_repeat_after(indices, data, axis) ? axis + 1 : data->rank;
+    const int64_t run = lm_shape_product(data, outer, data->rank);
+    for (int64_t i = 0, count = lm_tensor_count(indices); i < count; i += run) {
         int64_t along;
         LM_TRY(checked_index(indices, i, data->dim[axis], &along));
-        move(node, kind, lm_offset(index, stride, data->rank) + (along - index[axis]) * stride[axis], i, 1);
-        lm_next_index(indices->shape.dim, data->rank, index);
+        move(node, kind, lm_offset(index, stride, outer) + (along - index[axis]) * stride[axis], i, run);
+        lm_next_index(indices->shape.dim, outer, index);
     }
     return LAMINA_OK;
 }

@@ -165,7 +165,7 @@ static lamina_status affine_grid(const lm_node *node, const lm_evaluator *evalua
 enum { MAX_SAMPLES = 1 << 12 }; /* along one side of a region */
 
 typedef struct region {
-    const float *image;
+    const float *image; /* channels last */
     const int64_t *extent;
     int64_t channels, bins[2], samples[2];
     float start[2], bin_size[2];
@@ -190,7 +190,7 @@ static lamina_status infer_roi_align(lm_node *node) {
     return lm_require_shape(node->input[1], LM_SHAPE(count, 4));
 }
 
-static lamina_status region_of(const lm_node *node, int64_t roi, region *r) {
+static lamina_status region_of(const lm_node *node, const float *pixels, int64_t roi, region *r) {
     const lamina_shape *shape = &node->input[0]->shape;
     const float *corners = (const float *)node->input[1]->data + 4 * roi;
     const float scale = lm_attr_float(node, "spatial_scale", 1);
@@ -199,7 +199,7 @@ static lamina_status region_of(const lm_node *node, int64_t roi, region *r) {
     LM_TRY(roi_choices(node, &takes_max, &unshifted));
     LM_REQUIRE(item >= 0 && item < shape->dim[0], "batch index %" PRId64 " is out of range", item);
     *r = (region){.extent = shape->dim + 2, .channels = shape->dim[1], .takes_max = takes_max};
-    r->image = (const float *)node->input[0]->data + item * lm_shape_product(shape, 1, 4);
+    r->image = pixels + item * lm_shape_product(shape, 1, 4);
     for (int axis = 0; axis < 2; axis++) {
         const float shift = unshifted ? 0 : 0.5f;
         r->bins[axis] = node->output[0]->shape.dim[2 + axis];
@@ -214,21 +214,22 @@ static lamina_status region_of(const lm_node *node, int64_t roi, region *r) {
     return LAMINA_OK;
 }
 
-/* ONNX takes the largest of the weighted corners, not of their sum. */
-static float largest_tap(const taps *all, const float *channel) {
-    float most = all->count ? -INFINITY : 0;
-    for (int i = 0; i < all->count; i++)
-        most = fmaxf(most, all->weight[i] * channel[all->offset[i]]);
-    return most;
+/* ONNX takes the largest of the weighted corners, not of their sum. Blocks of four let the compiler use vectors. */
+static void pool_tap(const region *r, float weight, const float *restrict pixel, float *restrict pooled) {
+    int64_t c = 0;
+    for (; c + 4 <= r->channels && !r->takes_max; c += 4)
+        for (int lane = 0; lane < 4; lane++)
+            pooled[c + lane] += weight * pixel[c + lane];
+    for (; c < r->channels; c++)
+        pooled[c] = r->takes_max ? fmaxf(pooled[c], weight * pixel[c]) : pooled[c] + weight * pixel[c];
 }
 
-/* Into the first channel of `y`, and each of the others. */
-static void pool_bin(const region *r, const int64_t bin[2], float *y) {
-    const int64_t plane = r->extent[0] * r->extent[1], step = r->bins[0] * r->bins[1];
-    const int64_t count = r->samples[0] * r->samples[1];
+/* Into the first channel of `y`, and each of the others. `pooled` has room for a pixel. */
+static void pool_bin(const region *r, const int64_t bin[2], float *pooled, float *y) {
+    const int64_t step = r->bins[0] * r->bins[1], count = r->samples[0] * r->samples[1];
     int64_t index[2] = {0};
     for (int64_t c = 0; c < r->channels; c++)
-        y[c * step] = r->takes_max && count ? -INFINITY : 0;
+        pooled[c] = r->takes_max && count ? -INFINITY : 0;
     for (int64_t n = 0; n < count; n++, lm_next_index(r->samples, 2, index)) {
         float place[2];
         bool inside = true;
@@ -241,24 +242,31 @@ static void pool_bin(const region *r, const int64_t bin[2], float *y) {
         taps all;
         find_taps(&(sampler){LINEAR, .padding = BORDER}, place, r->extent, 2, &all);
         all.count = inside ? all.count : 0;
-        for (int64_t c = 0; c < r->channels; c++)
-            y[c * step] = r->takes_max ? fmaxf(y[c * step], largest_tap(&all, r->image + c * plane))
-                                       : y[c * step] + sample(&all, r->image + c * plane);
+        for (int i = 0; i < all.count; i++)
+            pool_tap(r, all.weight[i], r->image + all.offset[i] * r->channels, pooled);
+        for (int64_t c = 0; c < r->channels && r->takes_max && !all.count; c++)
+            pooled[c] = fmaxf(pooled[c], 0);
     }
-    for (int64_t c = 0; c < r->channels && !r->takes_max && count; c++)
-        y[c * step] /= (float)count;
+    const float share = r->takes_max || !count ? 1 : 1 / (float)count;
+    for (int64_t c = 0; c < r->channels; c++)
+        y[c * step] = pooled[c] * share;
 }
 
 static lamina_status roi_align(const lm_node *node, const lm_evaluator *evaluator) {
-    (void)evaluator;
-    const lm_tensor *pooled = node->output[0];
+    const lm_tensor *x = node->input[0], *pooled = node->output[0];
+    const int64_t channels = x->shape.dim[1], plane = lm_shape_product(&x->shape, 2, 4);
+    lm_tensor pixels = {.type = LAMINA_FLOAT32, .shape = LM_SHAPE(x->shape.dim[0], plane, channels)};
+    float *pixel;
+    LM_TRY(lm_tensor_alloc(&pixels, evaluator->scratch));
+    LM_NEW(evaluator->scratch, pixel, channels);
+    lm_copy_box(&pixels, x, 0, &pixels.shape, (int64_t[]){channels * plane, 1, plane});
     for (int64_t roi = 0; roi < pooled->shape.dim[0]; roi++) {
         region r;
-        LM_TRY(region_of(node, roi, &r));
+        LM_TRY(region_of(node, pixels.data, roi, &r));
         float *y = (float *)pooled->data + roi * lm_shape_product(&pooled->shape, 1, 4);
         int64_t bin[2] = {0};
         do
-            pool_bin(&r, bin, y++);
+            pool_bin(&r, bin, pixel, y++);
         while (lm_next_index(r.bins, 2, bin));
     }
     return LAMINA_OK;
