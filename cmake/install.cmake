@@ -1,7 +1,29 @@
 # What `cmake --install`, the .deb and the wheel hold.
+
+# The command writes its own man page and completions, so they need a build that runs here as it is.
+function(lamina_install_guides share)
+  if(CMAKE_CROSSCOMPILING OR LAMINA_SANITIZE)
+    return()
+  endif()
+  set(folder ${PROJECT_BINARY_DIR}/share)
+  set(guides man/man1/lamina.1 bash-completion/completions/lamina zsh/vendor-completions/_lamina
+             fish/vendor_completions.d/lamina.fish)
+  set(requests --manual "--completion bash" "--completion zsh" "--completion fish")
+  foreach(guide request IN ZIP_LISTS guides requests)
+    separate_arguments(request)
+    get_filename_component(place ${guide} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder}/${place})
+    add_custom_command(OUTPUT ${folder}/${guide} COMMAND lamina ${request} >${folder}/${guide} DEPENDS lamina)
+    list(APPEND written ${folder}/${guide})
+  endforeach()
+  add_custom_target(lamina_guides ALL DEPENDS ${written})
+  install(DIRECTORY ${folder}/ DESTINATION ${share})
+endfunction()
+
 if(SKBUILD)
   install(TARGETS lamina_python DESTINATION lamina)
   install(TARGETS lamina DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  lamina_install_guides(${SKBUILD_DATA_DIR}/share)
   return()
 endif()
 include(CMakePackageConfigHelpers)
@@ -16,9 +38,10 @@ set_target_properties(lamina_shared lamina_engine PROPERTIES OUTPUT_NAME lamina)
 install(TARGETS lamina_shared lamina_engine)
 if(LAMINA_TOOLS)
   install(TARGETS lamina)
+  lamina_install_guides(${CMAKE_INSTALL_DATADIR})
 endif()
 install(FILES include/lamina.h TYPE INCLUDE)
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 # Both descriptions find the library from their own place, so an installed tree can be moved.

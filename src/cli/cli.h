@@ -1,9 +1,10 @@
-/* The verbs and their flags, as tables that drive both parsing and help. A verb is one file that defines a cli_verb,
- * and a line in CLI_VERBS. */
+/* The verbs and their flags, as tables that drive parsing, help, the man page and shell completion. A verb is one file
+ * that defines a cli_verb, and a line in CLI_VERBS. */
 #pragma once
 
 #include <stddef.h>
 
+#include "task/help.h"
 #include "task/task.h"
 
 /* What a flag stores at its offset. */
@@ -27,6 +28,7 @@ typedef struct cli_flag {
     double low, high;
     const char *const *choices; /* ends with NULL */
     char letter;
+    const char *(*names)(int index); /* of a text: each value that has a name, then NULL */
 } cli_flag;
 
 enum { CLI_MAX_TABLES = 12, CLI_ANY_NUMBER = -1 };
@@ -62,5 +64,27 @@ extern const cli_flag cli_output_flags[];     /* --format -o */
 /* Fills `options` from the arguments that follow the verb, `argv[0]`. Stops at --help, and sets `help`. */
 lamina_status cli_parse(const cli_verb *verb, int argc, char **argv, lm_arena *arena, void *options, bool *help);
 
+/* The verb's table number `table`, or NULL past the last that help lists. */
+const cli_flag *cli_listed_flags(const cli_verb *verb, int table);
+/* Each of the flag's choices or named values, then NULL. */
+const char *cli_flag_value(const cli_flag *flag, int index);
+
+typedef struct cli_text {
+    char text[512];
+} cli_text;
+
+cli_text cli_flag_usage(const cli_flag *flag);   /* "-o, --output FILE" */
+cli_text cli_flag_meaning(const cli_flag *flag); /* its help, and its named values */
+
+/* What help and the man page both say. */
+#define CLI_PURPOSE "runs ONNX and TFLite vision models and says where the time goes"
+#define CLI_MODELS "MODEL is an .onnx or .tflite file, or a built-in network such as zoo:mobilenet_v2."
+#define CLI_STATUSES "0 success, 1 bad input or failure, 2 wrong usage, 3 a requested gate failed."
+/* The flags that stand in place of a verb, each with its meaning. Ends with NULL. */
+extern const char *const cli_own_flags[][2];
+
 void cli_help(FILE *stream);
 void cli_verb_help(FILE *stream, const cli_verb *verb);
+void cli_manual(FILE *stream);
+/* `shell` may be NULL, which is a mistake. */
+lamina_status cli_completion(FILE *stream, const char *shell);

@@ -14,7 +14,7 @@ const cli_flag cli_session_flags[] = {
      .high = 1024},
     {"precision", NULL, "float32 accuracy, float32 arithmetic only, or 16-bit floats", CLI_CHOICE,
      AT(session.precision), .choices = precisions},
-    {"isa", "NAME", "use no instruction set above this one, such as avx2", CLI_TEXT, AT(session.isa)},
+    {"isa", "NAME", "use no instruction set above this one", CLI_TEXT, AT(session.isa), .names = lm_help_isa},
     {"fuse", NULL, "whole blocks, a convolution with its epilogue, or nothing", CLI_CHOICE, AT(session.fuse),
      .choices = fusions},
     {0},
@@ -33,7 +33,7 @@ const cli_flag cli_timing_flags[] = {
 
 const cli_flag cli_preprocess_flags[] = {
     {"preprocess", "PRESET", "how a photo becomes a tensor (default: what the model says)", CLI_TEXT,
-     AT(vision.preprocess)},
+     AT(vision.preprocess), .names = lm_help_preset},
     {"resize", "HOW", "stretch, crop, letterbox or pad", CLI_TEXT, AT(vision.resize)},
     {"colour", "ORDER", "rgb, bgr or grey", CLI_TEXT, AT(vision.colour)},
     {"mean", "A[,B,C]", "subtracted from pixel values, which are 0..255", CLI_TEXT, AT(vision.mean)},

@@ -1,42 +1,71 @@
+#include <string.h>
+
 #include "cli/cli.h"
 
-enum { HELP_COLUMN = 36 };
+const char *const cli_own_flags[][2] = {{"--version", "this version"},
+                                        {"--manual", "the man page"},
+                                        {"--completion SHELL", "a completion script for bash, zsh or fish"},
+                                        {NULL}};
 
-/* Ends a line of which `used` columns are taken. */
-static void describe(FILE *stream, int used, const char *text) {
-    if (used >= HELP_COLUMN - 1) {
-        fputc('\n', stream);
-        used = 0;
-    }
-    fprintf(stream, "%*s%s\n", HELP_COLUMN - used, "", text);
+const cli_flag *cli_listed_flags(const cli_verb *verb, int table) {
+    const cli_flag *flags = table < CLI_MAX_TABLES ? verb->flags[table] : NULL;
+    return flags && flags->help ? flags : NULL;
+}
+
+const char *cli_flag_value(const cli_flag *flag, int index) {
+    return flag->choices ? flag->choices[index] : flag->names ? flag->names(index) : NULL;
+}
+
+static void append(cli_text *text, const char *separator, const char *word) {
+    const size_t used = strlen(text->text);
+    if (used + strlen(separator) + strlen(word) < sizeof text->text)
+        stpcpy(stpcpy(text->text + used, separator), word);
+}
+
+cli_text cli_flag_usage(const cli_flag *flag) {
+    cli_text usage = {""};
+    if (flag->letter)
+        append(&usage, "-", (char[]){flag->letter, ',', ' ', 0});
+    append(&usage, "--", flag->name);
+    if (flag->value)
+        append(&usage, " ", flag->value);
+    for (int i = 0; flag->choices && flag->choices[i]; i++)
+        append(&usage, i ? "|" : " ", flag->choices[i]);
+    return usage;
+}
+
+cli_text cli_flag_meaning(const cli_flag *flag) {
+    cli_text meaning = {""};
+    append(&meaning, "", flag->help);
+    for (int i = 0; flag->names && flag->names(i); i++)
+        append(&meaning, i ? ", " : ": ", flag->names(i));
+    return meaning;
+}
+
+static void describe(FILE *stream, const char *before, const char *usage, const char *operands, const char *text) {
+    cli_text label = {""};
+    append(&label, before, usage);
+    if (operands && *operands)
+        append(&label, " ", operands);
+    lm_help_entry(stream, label.text, text);
 }
 
 void cli_help(FILE *stream) {
-    fputs("Lamina runs ONNX and TFLite vision models and says where the time goes.\n\nUsage:\n", stream);
+    fputs("Lamina " CLI_PURPOSE ".\n\nUsage:\n", stream);
     for (const cli_verb *const *verb = cli_verbs; *verb; verb++)
-        describe(stream, fprintf(stream, "  lamina %s %s", (*verb)->name, (*verb)->operands), (*verb)->summary);
-    describe(stream, fprintf(stream, "  lamina VERB --help"), "a verb's flags");
-    describe(stream, fprintf(stream, "  lamina --version"), "this version");
-    fputs("\nMODEL is an .onnx or .tflite file, or a built-in network such as zoo:mobilenet_v2.\n"
-          "Exit status: 0 success, 1 bad input or failure, 2 wrong usage, 3 a requested gate failed.\n",
-          stream);
-}
-
-static void flag_help(FILE *stream, const cli_flag *flag) {
-    int used =
-        flag->letter ? fprintf(stream, "  -%c, --%s", flag->letter, flag->name) : fprintf(stream, "  --%s", flag->name);
-    if (flag->value)
-        used += fprintf(stream, " %s", flag->value);
-    for (int i = 0; flag->choices && flag->choices[i]; i++)
-        used += fprintf(stream, "%c%s", i ? '|' : ' ', flag->choices[i]);
-    describe(stream, used, flag->help);
+        describe(stream, "  lamina ", (*verb)->name, (*verb)->operands, (*verb)->summary);
+    fputc('\n', stream);
+    describe(stream, "  lamina ", "VERB --help", NULL, "a verb's flags");
+    for (int i = 0; cli_own_flags[i][0]; i++)
+        describe(stream, "  lamina ", cli_own_flags[i][0], NULL, cli_own_flags[i][1]);
+    fputs("\n" CLI_MODELS "\nExit status: " CLI_STATUSES "\n", stream);
 }
 
 void cli_verb_help(FILE *stream, const cli_verb *verb) {
     fprintf(stream, "Usage: lamina %s %s [flags]\n  %s\n", verb->name, verb->operands, verb->summary);
-    for (int table = 0; table < CLI_MAX_TABLES && verb->flags[table] && verb->flags[table]->help; table++) {
+    for (int table = 0; cli_listed_flags(verb, table); table++) {
         fputc('\n', stream);
         for (const cli_flag *flag = verb->flags[table]; flag->name; flag++)
-            flag_help(stream, flag);
+            describe(stream, "  ", cli_flag_usage(flag).text, NULL, cli_flag_meaning(flag).text);
     }
 }

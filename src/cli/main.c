@@ -22,6 +22,12 @@ static lamina_status dispatch(int argc, char **argv, lm_arena *arena, lm_task_io
         fputs("lamina " LAMINA_VERSION "\n", io->out);
         return LAMINA_OK;
     }
+    if (strcmp(argv[0], "--manual") == 0) {
+        cli_manual(io->out);
+        return LAMINA_OK;
+    }
+    if (strcmp(argv[0], "--completion") == 0)
+        return cli_completion(io->out, argv[1]);
     bool help = strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0 || strcmp(argv[0], "help") == 0;
     if (help && argc == 1) {
         cli_help(io->out);

@@ -5,10 +5,7 @@
 #define AT(member) .offset = offsetof(lm_report_options, member)
 
 const cli_flag cli_report_flags[] = {
-    {"format", "NAME",
-     "text, json, csv, markdown, html; for one report also trace, perfcheck,\n"
-     "                                    tflite, tflite-csv, vlab, zhouyi, kneron, pyvlova",
-     CLI_TEXT, AT(task.format)},
+    {"format", "NAME", "the layout", CLI_TEXT, AT(task.format), .names = lm_help_report_format},
     {"output", "FILE", "write to this file, whose extension picks the format", CLI_TEXT, AT(task.output),
      .letter = 'o'},
     {"wide", NULL, "text with whole names, every source node and every column", CLI_SWITCH, AT(wide)},

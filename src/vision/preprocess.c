@@ -38,6 +38,10 @@ lm_preprocess lm_preprocess_default(void) {
     return (lm_preprocess){.std = {1, 1, 1}, .crop = 1, .size = DEFAULT_SIZE, .multiple = DEFAULT_MULTIPLE};
 }
 
+const char *lm_preset_name(int index) {
+    return index < LM_COUNT(presets) ? presets[index].name : NULL;
+}
+
 void lm_error_append_presets(void) {
     for (int i = 0; i < LM_COUNT(presets); i++)
         lm_error_append("\n%-10s %s", presets[i].name, presets[i].summary);

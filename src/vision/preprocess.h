@@ -40,5 +40,8 @@ lm_settings_text lm_preprocess_format(const lm_preprocess *self);
 
 bool lm_preprocess_is_raw(const lm_preprocess *self);
 
+/* Each preset in turn; NULL past the last. */
+const char *lm_preset_name(int index);
+
 /* Adds a line for each preset to the error message. */
 void lm_error_append_presets(void);

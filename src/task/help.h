@@ -1,0 +1,13 @@
+/* What the command's help needs from below: the values that flags may name, and a wrapped line. */
+#pragma once
+
+#include <stdio.h>
+
+/* Each gives its names in turn, then NULL. */
+const char *lm_help_isa(int index);
+const char *lm_help_network(int index);
+const char *lm_help_preset(int index);
+const char *lm_help_report_format(int index);
+
+/* Prints `term`, and `meaning` in a column beside it. */
+void lm_help_entry(FILE *stream, const char *term, const char *meaning);
