@@ -30,6 +30,18 @@ static void drop_axis(lm_nest *nest, int axis) {
     move_axis(nest, axis, --nest->extent.rank);
 }
 
+/* Each plane costs a round of calls, so one of a few elements takes the longest other axis for its rows. */
+static void lengthen_small_planes(lm_nest *nest) {
+    enum { SMALL_PLANE = 256 };
+    const int64_t *dim = nest->extent.dim;
+    const int row_axis = nest->extent.rank - 2;
+    int longest = row_axis;
+    for (int axis = row_axis - 1; axis >= 0; axis--)
+        longest = dim[axis] > dim[longest] ? axis : longest;
+    if (dim[row_axis] * dim[row_axis + 1] < SMALL_PLANE)
+        move_axis(nest, longest, row_axis);
+}
+
 lm_nest lm_nest_make(const lamina_shape *shape, lm_view *views, int view_count) {
     lm_nest nest = {*shape, views, view_count};
     for (int axis = nest.extent.rank - 1; axis >= 0; axis--)
@@ -47,6 +59,7 @@ lm_nest lm_nest_make(const lamina_shape *shape, lm_view *views, int view_count) 
         nest.extent.dim[nest.extent.rank] = 1;
         move_axis(&nest, nest.extent.rank++, 0);
     }
+    lengthen_small_planes(&nest);
     return nest;
 }
 

@@ -67,8 +67,12 @@ static lamina_status place_through_reshape(lm_planner *planner, const lm_node *n
                                            place *result) {
     const lm_tensor *input = node->input[0], *output = node->output[0];
     lm_view view = lm_view_packed(input, order, 0);
-    if (!lm_view_reshape(&input->shape, &view, &output->shape, &view))
-        return LAMINA_OK;
+    if (!lm_view_reshape(&input->shape, &view, &output->shape, &view)) {
+ /* A writer needs only its innermost axis, so the others can take the order that the reshape wants. */
+ if (order->axis[input->shape.rank - 1] != input->shape.rank - 1)
+   return LAMINA_OK;
+ view = lm_view_dense(output, 0);
+}
     const lm_order after = lm_order_of(output, &view);
     LM_TRY(find_place(planner, output, &after, depth + 1, result));
     result->found = result->found && lm_view_reshape(&output->shape, &result->view, &input->shape, &result->view);
