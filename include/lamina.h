@@ -121,6 +121,7 @@ typedef struct lamina_options {
     lamina_precision precision;
     lamina_fuse fuse;
     const char *isa; /* a cap, such as "avx2"; "reference" runs every operator's plain definition; NULL: the best */
+    bool untuned;    /* ignore the choices that lamina_session_tune has remembered */
 } lamina_options;
 
 /* `options` may be NULL. Fails, listing every node at fault, when the model holds something that Lamina cannot run. */
@@ -163,7 +164,7 @@ typedef struct lamina_step {
     lamina_shape shape; /* of its first output */
     int64_t macs, ops, parameters, bytes_read, bytes_written;
     int64_t live_bytes; /* working memory in use while it runs */
-    double floor_us;    /* the least time that this machine's compute and memory rates allow; NaN when unknown */
+    double floor_us;    /* the least time that this machine's compute and memory rates allow; see below */
     double time_us;     /* in the latest timed run; NaN before one */
 } lamina_step;
 
@@ -182,6 +183,39 @@ LAMINA_API void lamina_session_set_timers(lamina_session *session, bool on);
 
 /* NULL before the first run or prepare. Valid until the next. */
 LAMINA_API const lamina_plan *lamina_session_plan(lamina_session *session);
+
+/* Measures this machine's compute and memory rates, in some tens of milliseconds. Until then `floor_us` is NaN. */
+LAMINA_API lamina_status lamina_session_measure_floors(lamina_session *session);
+
+/* ---- Tuning ---- */
+
+/* All zero is the default. */
+typedef struct lamina_tuning {
+    double seconds;                               /* the budget; 0: 30 */
+    void (*progress)(void *context, double done); /* called now and then, with `done` from 0 to 1 */
+    void *context;
+} lamina_tuning;
+
+/* Medians. Where tuning parts one step into several, the first has its untuned time and the others NaN. */
+typedef struct lamina_tuned_step {
+    double untuned_us, tuned_us, tuning_us;
+} lamina_tuned_step;
+
+/* Valid until the session is tuned again or freed. */
+typedef struct lamina_tuned {
+    lamina_tuned_step whole;
+    const lamina_tuned_step *steps; /* of the tuned plan */
+    int step_count;
+    int variants_tried, variants_kept;
+    bool is_complete; /* the budget was enough to try every variant */
+    const char *path; /* of the file that remembers the choices */
+} lamina_tuned;
+
+/* Searches each step's kernels, tilings and fusions on `inputs`, and keeps the wins that are beyond noise. They are
+ * remembered under $XDG_CACHE_HOME for later sessions with the same model, machine, version and options. Integer
+ * results do not change. `tuning` may be NULL. */
+LAMINA_API lamina_status lamina_session_tune(lamina_session *session, const lamina_tensor *inputs,
+                                             const lamina_tuning *tuning, lamina_tuned *result);
 
 #ifdef __cplusplus
 }

@@ -2,7 +2,10 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -28,6 +31,31 @@ size_t lm_memory_available(void) {
     struct rlimit space;
     const bool capped = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < (rlim_t)limits.memory;
     return capped ? space.rlim_cur : (size_t)limits.memory;
+}
+
+lm_short_text lm_line_after(const char *path, const char *key) {
+    lm_short_text value = {""};
+    char line[sizeof value.text];
+    FILE *file = fopen(path, "re");
+    while (file && !*value.text && fgets(line, sizeof line, file)) {
+        if (strncmp(line, key, strlen(key)) == 0) {
+            const char *rest = line + strlen(key) + strspn(line + strlen(key), " \t:");
+            memcpy(value.text, rest, strcspn(rest, "\n"));
+        }
+    }
+    if (file)
+        fclose(file);
+    return value;
+}
+
+lm_short_text lm_processor_name(void) {
+    lm_short_text name = lm_line_after("/proc/cpuinfo", "model name");
+    struct utsname system;
+    if (!*name.text)
+        name = lm_line_after("/proc/device-tree/model", "");
+    if (!*name.text)
+        snprintf(name.text, sizeof name.text, "%s", uname(&system) == 0 ? system.machine : "CPU");
+    return name;
 }
 
 size_t lm_l2_cache_bytes(void) {

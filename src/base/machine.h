@@ -9,6 +9,15 @@ int lm_cpu_count(void);
 /* Bytes: the least of physical memory, the control group's limit and the address-space limit. */
 size_t lm_memory_available(void);
 
+typedef struct lm_short_text {
+    char text[128];
+} lm_short_text;
+
+/* The rest of the first line of a system file that starts with `key`; empty if there is none. */
+lm_short_text lm_line_after(const char *path, const char *key);
+
+lm_short_text lm_processor_name(void);
+
 /* Bytes of one core's second-level cache. */
 size_t lm_l2_cache_bytes(void);
 

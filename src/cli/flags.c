@@ -17,6 +17,7 @@ const cli_flag cli_session_flags[] = {
     {"isa", "NAME", "use no instruction set above this one", CLI_TEXT, AT(session.isa), .names = lm_help_isa},
     {"fuse", NULL, "whole blocks, a convolution with its epilogue, or nothing", CLI_CHOICE, AT(session.fuse),
      .choices = fusions},
+    {"untuned", NULL, "ignore the choices that `lamina tune` remembered", CLI_SWITCH, AT(session.untuned)},
     {0},
 };
 

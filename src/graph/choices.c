@@ -45,10 +45,12 @@ int lm_choose(lm_choices *choices, const lm_node *node, const char *topic, int c
     lm_choice *choice;
     if (choices->is_searching && lm_choices_entry(choices, key, &choice) == LAMINA_OK && !choice->node) {
         choice->node = lm_arena_string(&choices->arena, node->name);
-        choice->count = choice->node ? count : 0;
+        choice->count = count;
+        choice->variant = 0;
     }
     const int at = place_of(choices, key);
-    return at < choices->count && choices->items[at].key == key && choices->items[at].variant < count
+    return !choices->is_untuned && at < choices->count && choices->items[at].key == key &&
+                   choices->items[at].variant < count
                ? choices->items[at].variant
                : 0;
 }

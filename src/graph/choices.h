@@ -6,9 +6,12 @@
 typedef struct lm_choice {
     uint64_t key; /* of the node, its shapes, the topic and the count */
     int variant;
-    /* Set when it is asked during a search. */
+    /* Set when it is first asked during a search, which starts it from 0. */
     int count;
     const char *node;
+    /* The search's own. */
+    int tried, best;
+    double tuning_us;
 } lm_choice;
 
 /* All zero is an empty set. */
@@ -17,6 +20,7 @@ typedef struct lm_choices {
     lm_choice *items; /* sorted by key */
     int count;
     bool is_searching; /* questions are noted as they are asked */
+    bool is_untuned;   /* every answer is 0 for now */
 } lm_choices;
 
 /* Which of `count` variants to take in the matter of `topic`, such as "method". 0 is the default, and is the answer

@@ -255,6 +255,8 @@ static lamina_status find_slow(const search *self) {
     LM_TRY(report_slow(self, &plain,
                        "They have no fast kernel and run on their plain definitions. Export them as commoner "
                        "operators, or cut them off with `lamina cut`."));
+    if (self->own && lm_known(report->untuned_us))
+        return report_slow(self, &slow, "Tuning found no kernel that closes the gap.");
     return report_slow(
         self, &slow,
         lm_arena_printf(report->arena,

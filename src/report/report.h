@@ -60,6 +60,7 @@ typedef struct lm_layer {
     double time_us;  /* unknown on a layer that was not costed */
     double floor_us; /* the least that the device's compute and memory rates allow */
     double spread_us, min_us, max_us, stddev_us, tuning_us;
+    double untuned_us; /* its time before tuning */
 } lm_layer;
 
 typedef struct lm_finding {
@@ -92,6 +93,7 @@ struct lm_report {
     double total_us;
     double remainder_us;   /* set by lm_report_finish */
     double timed_total_us; /* the total with per-layer timers on */
+    double untuned_us;     /* the total before tuning */
     lm_timing latency, preprocess, postprocess;
     double load_us, first_run_us, warmup_us, tuning_us; /* `warmup_us` is the mean of those runs */
     double runs, threads, streams, fps, min_fps, max_fps;

@@ -58,8 +58,7 @@ static lamina_status describe_record(lm_arena *arena, const lm_step_record *reco
                           .shape = record->result ? record->result->shape : LM_UNKNOWN_SHAPE,
                           .bytes_read = record->bytes_read,
                           .bytes_written = record->bytes_written,
-                          .live_bytes = record->live_bytes,
-                          .floor_us = NAN};
+                          .live_bytes = record->live_bytes};
     step_builder builder = {.arena = arena, .step = step};
     for (int n = 0; n < record->node_count; n++) {
         const lm_node *node = record->nodes[n];
@@ -116,6 +115,9 @@ lamina_status lm_plan_describe(const lm_plan *plan, lm_arena *arena, lamina_plan
     }
     for (int i = 0; i < plan->late_count; i++)
         LM_TRY(describe_late(plan, arena, &plan->late[i], &steps[count + i]));
+    for (int i = 0; i < description->step_count; i++)
+        steps[i].floor_us =
+            lm_floor_us(&runtime->rates, description, &steps[i], i < count ? records[i].weight_bytes : 0);
     return LAMINA_OK;
 }
 

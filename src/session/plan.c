@@ -30,6 +30,13 @@ void lm_plan_cache_free(lm_plan_cache *cache) {
     *cache = (lm_plan_cache){0};
 }
 
+void lm_runtime_free(lm_runtime *runtime) {
+    lm_team_free(runtime->cpu.team);
+    free(runtime->arena);
+    lm_arena_free(&runtime->scratch);
+    lm_arena_free(&runtime->choices.arena);
+}
+
 static lamina_status copy_tensor(lm_graph *graph, const lm_tensor *tensor, lm_tensor **copy) {
     *copy = NULL;
     if (!tensor)

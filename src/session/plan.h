@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/backend.h"
+#include "session/floors.h"
 
 typedef struct lm_plan lm_plan;
 
@@ -23,7 +24,12 @@ typedef struct lm_runtime {
     char *arena;
     size_t arena_bytes;
     lm_arena scratch;
+    lm_choices choices;
+    lm_rates rates;
 } lm_runtime;
+
+/* After its plans. */
+void lm_runtime_free(lm_runtime *runtime);
 
 /* A node that is shaped at run time. */
 typedef struct lm_late_node {

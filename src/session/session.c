@@ -3,7 +3,7 @@
 
 #include "base/machine.h"
 #include "session/model.h"
-#include "session/plan.h"
+#include "session/tune.h"
 
 struct lamina_session {
     lamina_model *model;
@@ -12,6 +12,7 @@ struct lamina_session {
     lm_plan *current;
     lm_arena described; /* holds `description`, which is stale while its steps are NULL */
     lamina_plan description;
+    lm_arena tuned; /* holds the latest tuning's result */
 };
 
 /* Puts the model's path before the message of a failure. */
@@ -29,12 +30,17 @@ static lamina_status configure(lamina_session *session, const lamina_options *op
         return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown precision or fusion level");
     lm_runtime *runtime = &session->runtime;
     runtime->references_only = options->isa && strcmp(options->isa, "reference") == 0;
-    runtime->cpu =
-        (lm_cpu){.precision = options->precision, .fuse = options->fuse, .weights = &session->model->weights};
+    runtime->cpu = (lm_cpu){.precision = options->precision,
+                            .fuse = options->fuse,
+                            .weights = &session->model->weights,
+                            .choices = &runtime->choices};
     LM_TRY(lm_kernels_select(runtime->references_only ? NULL : options->isa, &runtime->cpu.kernels));
     LM_TRY(in_model(session->model, lm_graph_check_supported(session->model->source)));
     const int threads = options->threads ? options->threads : (int)lm_min(lm_cpu_count(), LM_MAX_THREADS);
-    return lm_team_create(runtime->references_only ? 1 : threads, &runtime->cpu.team);
+    LM_TRY(lm_team_create(runtime->references_only ? 1 : threads, &runtime->cpu.team));
+    if (!options->untuned)
+        lm_choices_recall(runtime, session->model->source);
+    return LAMINA_OK;
 }
 
 lamina_status lamina_session_create(lamina_model *model, const lamina_options *options, lamina_session **session) {
@@ -55,9 +61,8 @@ void lamina_session_free(lamina_session *session) {
     if (!session)
         return;
     lm_plan_cache_free(&session->plans);
-    lm_team_free(session->runtime.cpu.team);
-    free(session->runtime.arena);
-    lm_arena_free(&session->runtime.scratch);
+    lm_runtime_free(&session->runtime);
+    lm_arena_free(&session->tuned);
     lm_arena_free(&session->described);
     lamina_model_free(session->model);
     free(session);
@@ -112,6 +117,30 @@ lamina_status lamina_session_run(lamina_session *session, const lamina_tensor *i
         return lm_fail(LAMINA_ERROR_ARGUMENT, "the outputs are NULL");
     LM_TRY(in_model(session->model, select_plan(session, inputs, true)));
     return in_model(session->model, lm_plan_run(session->current, inputs, outputs));
+}
+
+lamina_status lamina_session_tune(lamina_session *session, const lamina_tensor *inputs, const lamina_tuning *tuning,
+                                  lamina_tuned *result) {
+    if (!result)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "no place was given for the result");
+    const lamina_model *model = session->model;
+    lm_runtime *runtime = &session->runtime;
+    LM_TRY(in_model(model, select_plan(session, inputs, true)));
+    lm_plan_cache_free(&session->plans);
+    session->current = NULL;
+    lm_arena_reset(&session->tuned);
+    lm_choices_recall(runtime, model->source);
+    /* A cache that cannot be written should not cost the user the whole budget. */
+    LM_TRY(lm_choices_remember(runtime, model->source, &session->tuned, &result->path));
+    LM_TRY(in_model(model, lm_tune(runtime, model->source, inputs, tuning ? tuning : &(lamina_tuning){0},
+                                   &session->tuned, result)));
+    LM_TRY(lm_choices_remember(runtime, model->source, &session->tuned, &result->path));
+    return in_model(model, select_plan(session, inputs, true));
+}
+
+lamina_status lamina_session_measure_floors(lamina_session *session) {
+    session->description.steps = NULL;
+    return lm_rates_measure(&session->runtime.cpu, &session->runtime.rates);
 }
 
 void lamina_session_set_timers(lamina_session *session, bool on) {

@@ -170,7 +170,6 @@ static lamina_status add_step(lm_report *report, const lamina_step *step, const 
     layer->bytes_read = counted(step->bytes_read);
     layer->bytes_written = counted(step->bytes_written);
     layer->live_bytes = counted(step->live_bytes);
-    layer->floor_us = step->floor_us;
     for (int i = 0; i < step->origin_count; i++) {
         const lm_node *node;
         LM_TRY(lm_names_add(&layer->origin, report->arena, step->origin[i]));
@@ -197,6 +196,15 @@ lamina_status lm_report_add_plan(lm_report *report, const lm_model_inputs *model
     report->weight_bytes = (double)plan->weight_bytes;
     for (int i = 0; i < plan->step_count; i++)
         LM_TRY(add_step(report, &plan->steps[i], &nodes));
+    return LAMINA_OK;
+}
+
+lamina_status lm_report_add_floors(lm_report *report, const lm_model_inputs *model) {
+    LM_TRY(lamina_session_measure_floors(model->session));
+    const lamina_plan *plan;
+    LM_ALLOCATED(plan = lamina_session_plan(model->session));
+    for (int i = 0; i < lm_min(plan->step_count, report->layer_count); i++)
+        report->layers[i].floor_us = plan->steps[i].floor_us;
     return LAMINA_OK;
 }
 

@@ -13,6 +13,9 @@ lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs 
 /* Adds a layer for each step of the session's plan, with no times. */
 lamina_status lm_report_add_plan(lm_report *report, const lm_model_inputs *model);
 
+/* Measures the machine, and sets those layers' floors. It takes memory, so it follows any measurement of that. */
+lamina_status lm_report_add_floors(lm_report *report, const lm_model_inputs *model);
+
 /* Adds a layer for each node of an inferred graph. */
 lamina_status lm_report_add_nodes(lm_report *report, const lm_graph *graph);
 

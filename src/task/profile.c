@@ -52,6 +52,7 @@ static lamina_status profile(lm_model_inputs *model, const lm_profile_options *o
     report->tool = "Lamina " LAMINA_VERSION;
     report->load_us = model->load_us;
     LM_TRY(lm_measure_latency(model, &schedule, io, report));
+    LM_TRY(lm_report_add_floors(report, model));
     LM_TRY(lm_measure_processing(model, files, report));
     if (options->streams)
         LM_TRY(lm_measure_throughput(model, options->streams, (int)report->runs * (task->runs ? 1 : options->streams),

@@ -5,44 +5,17 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/utsname.h>
 
 #include "base/clock.h"
 #include "report/text.h"
 
 static const double sample_interval_us = 2e5;
 
-/* The rest of the first line that starts with `key`; empty if there is none. */
-static lm_processor_text line_after(const char *path, const char *key) {
-    lm_processor_text value = {""};
-    char line[sizeof value.text];
-    FILE *file = fopen(path, "re");
-    while (file && !*value.text && fgets(line, sizeof line, file)) {
-        if (lm_starts_with(line, key)) {
-            const char *rest = line + strlen(key) + strspn(line + strlen(key), " \t:");
-            memcpy(value.text, rest, strcspn(rest, "\n"));
-        }
-    }
-    if (file)
-        fclose(file);
-    return value;
-}
-
 static double number_after(const char *path, const char *key) {
-    const lm_processor_text value = line_after(path, key);
+    const lm_short_text value = lm_line_after(path, key);
     char *end;
     const double number = strtod(value.text, &end);
     return end == value.text ? NAN : number;
-}
-
-lm_processor_text lm_processor_name(void) {
-    lm_processor_text name = line_after("/proc/cpuinfo", "model name");
-    struct utsname system;
-    if (!*name.text)
-        name = line_after("/proc/device-tree/model", "");
-    if (!*name.text)
-        snprintf(name.text, sizeof name.text, "%s", uname(&system) == 0 ? system.machine : "CPU");
-    return name;
 }
 
 int lm_processor_count(void) {
@@ -69,17 +42,17 @@ static double largest_reading(const char *pattern) {
     return largest;
 }
 
-static lm_processor_text attribute(const char *folder, const char *name) {
+static lm_short_text attribute(const char *folder, const char *name) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    return line_after(path, "");
+    return lm_line_after(path, "");
 }
 
 /* RAPL's packages, whose counters wrap. Its other zones are parts of them, or the whole platform. */
 static void read_energy(lm_sensors *sensors) {
     glob_t zones = find_files("powercap/intel-rapl:[0-9]");
     for (size_t i = 0; i < zones.gl_pathc && i < LM_MAX_ENERGY_COUNTERS; i++) {
-        const lm_processor_text reading = attribute(zones.gl_pathv[i], "energy_uj");
+        const lm_short_text reading = attribute(zones.gl_pathv[i], "energy_uj");
         if (!*reading.text || !lm_starts_with(attribute(zones.gl_pathv[i], "name").text, "package"))
             continue;
         const double now = strtod(reading.text, NULL);

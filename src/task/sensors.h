@@ -1,13 +1,8 @@
 /* What Linux says about the machine while a model runs. Whatever it does not expose stays unknown. */
 #pragma once
 
+#include "base/machine.h"
 #include "report/report.h"
-
-typedef struct lm_processor_text {
-    char text[128];
-} lm_processor_text;
-
-lm_processor_text lm_processor_name(void);
 
 /* How many processors this process may run on. */
 int lm_processor_count(void);

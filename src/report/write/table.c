@@ -40,6 +40,7 @@ static void print_times(lm_document *document, const lm_report *report) {
     lm_document_fact(document, "p99 ", lm_as_time(latency->p99_us).text, "");
     lm_document_fact(document, "max ", lm_as_time(latency->max_us).text, "");
     lm_document_fact(document, "", lm_as_exact(report->runs).text, report->runs == 1 ? " run" : " runs");
+    lm_document_fact(document, "untuned ", lm_as_time(report->untuned_us).text, "");
     lm_document_line(document, "Latency");
     lm_document_fact(document, "", lm_as_fixed(report->fps, 2).text, " fps");
     lm_document_fact(document, "min ", lm_as_fixed(report->min_fps, 2).text, "");
@@ -156,8 +157,10 @@ enum {
     OPS,
     BYTES,
     CYCLES,
+    UNTUNED,
     TIME,
     SPREAD,
+    FLOOR,
     SHARE,
     RATE,
     TUNING,
@@ -201,8 +204,10 @@ static void add_layer(layer_table *table, const lm_layer *layer, int index) {
     lm_grid_add(grid, table->show_ops ? lm_as_exact(layer->ops).text : NULL);
     lm_grid_add(grid, lm_as_count(lm_known_sum(layer->bytes_read, layer->bytes_written)).text);
     lm_grid_add(grid, lm_known(layer->time_us) ? NULL : lm_as_exact(layer->cycles).text);
+    lm_grid_add(grid, lm_in_unit(layer->untuned_us, table->unit).text);
     lm_grid_add(grid, uncosted ? "not costed" : lm_in_unit(layer->time_us, table->unit).text);
     lm_grid_add(grid, lm_in_unit(layer->spread_us, table->unit).text);
+    lm_grid_add(grid, lm_in_unit(layer->floor_us, table->unit).text);
     lm_grid_add(grid, lm_as_share(layer->time_us, table->whole_us).text);
     lm_grid_add(grid, layer->macs > 0 ? lm_as_fixed(layer->macs / layer->time_us / 1e3, 1).text : NULL);
     lm_grid_add(grid, lm_as_time(layer->tuning_us).text);
@@ -220,6 +225,8 @@ static void add_footer(layer_table *table, const char *name, double time_us, con
             lm_as_count(lm_known_sum(lm_report_sum(totals, bytes_read), lm_report_sum(totals, bytes_written)));
         cells[CYCLES] = lm_as_exact(lm_known(time_us) ? NAN : lm_report_sum(totals, cycles));
         cells[RATE] = lm_as_fixed(macs / time_us / 1e3, 1);
+        cells[UNTUNED] = lm_in_unit(totals->untuned_us, table->unit);
+        cells[FLOOR] = lm_in_unit(lm_report_sum(totals, floor_us), table->unit);
         cells[TUNING] = lm_as_time(totals->tuning_us);
     }
     for (int column = 0; column < COLUMNS; column++)
@@ -241,8 +248,10 @@ static void print_layers(lm_document *document, const lm_report *report, const c
         [OPS] = {"Operations", .number = true},
         [BYTES] = {"Bytes", .number = true},
         [CYCLES] = {"Cycles", .number = true},
+        [UNTUNED] = {"Untuned", .number = true},
         [TIME] = {time_title, .number = true},
         [SPREAD] = {"+/-", .number = true, .optional = 4},
+        [FLOOR] = {"Floor", .number = true, .optional = 2},
         [SHARE] = {"Share", .number = true},
         [RATE] = {"GMAC/s", .number = true, .optional = 2},
         [TUNING] = {"Tuning", .number = true},

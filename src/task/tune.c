@@ -1,0 +1,60 @@
+#include "task/tune.h"
+
+#include "task/model_report.h"
+#include "task/progress.h"
+
+static void show_progress(void *context, double done) {
+    lm_progress *progress = context;
+    lm_progress_update(progress, (int64_t)(done * (double)progress->total));
+}
+
+static lamina_status add_times(lm_report *report, const lamina_tuned *tuned) {
+    LM_REQUIRE(tuned->step_count == report->layer_count, "the plan changed after tuning");
+    for (int i = 0; i < tuned->step_count; i++) {
+        report->layers[i].untuned_us = tuned->steps[i].untuned_us;
+        report->layers[i].time_us = tuned->steps[i].tuned_us;
+        report->layers[i].tuning_us = tuned->steps[i].tuning_us;
+    }
+    report->untuned_us = tuned->whole.untuned_us;
+    report->total_us = tuned->whole.tuned_us;
+    report->tuning_us = tuned->whole.tuning_us;
+    report->remainder = "time between steps and run-to-run variation, less the cost of the per-layer timers";
+    LM_TRY(lm_report_add_detail(report, "Variants",
+                                lm_arena_printf(report->arena, "%d tried, %d kept%s", tuned->variants_tried,
+                                                tuned->variants_kept,
+                                                tuned->is_complete ? "" : "; a larger --budget would try more")));
+    return lm_report_add_detail(report, "Kept in", lm_arena_string(report->arena, tuned->path));
+}
+
+static lamina_status tune(lm_model_inputs *model, const lm_tune_options *options, const lm_task_io *io) {
+    const lm_task_options *task = &options->report.task;
+    const lm_writer *writer;
+    lm_graph *graph;
+    lm_report *report;
+    LM_TRY(lm_report_writer(&options->report, &writer));
+    LM_TRY(lm_model_inputs_open(model, task->operands.items[0], task));
+    LM_TRY(lm_model_inputs_start(model));
+    LM_TRY(lm_model_inputs_fill(model, (lm_strings){task->operands.items + 1, task->operands.count - 1}, io));
+    lm_progress progress = lm_progress_start(io->err, "tuning", 100);
+    const lamina_tuning tuning = {lm_setting_or(options->seconds, 0), show_progress, &progress};
+    lamina_tuned tuned;
+    const lamina_status status = lamina_session_tune(model->session, model->inputs, &tuning, &tuned);
+    lm_progress_clear(&progress);
+    LM_TRY(status);
+    LM_TRY(lm_model_inputs_run(model));
+    LM_TRY(lm_report_create(&model->arena, LM_SOURCE_MEASURED, &report));
+    report->tool = "Lamina " LAMINA_VERSION;
+    LM_TRY(lm_report_add_plan(report, model));
+    LM_TRY(add_times(report, &tuned));
+    LM_TRY(lm_report_add_floors(report, model));
+    LM_TRY(lm_model_inputs_infer(model, &graph));
+    LM_TRY(lm_report_describe_model(report, model, graph));
+    return lm_report_output(report, &options->report, io);
+}
+
+lamina_status lm_task_tune(const lm_tune_options *options, const lm_task_io *io) {
+    lm_model_inputs model = {0};
+    const lamina_status status = tune(&model, options, io);
+    lm_model_inputs_close(&model);
+    return status;
+}
