@@ -45,7 +45,7 @@ static lamina_status add(const search *self, lm_finding_kind kind, const cause *
     return LAMINA_OK;
 }
 
-/* Sets `text` to the commonest operators, such as "47 Bias, 35 Clamp". */
+/* Sets `text` to the commonest operators, such as "47 Bias, 35 Clamp", or to the only one. */
 static lamina_status list_ops(const search *self, const cause *found, const char **text) {
     enum { SHOWN = 4 };
     lm_report subset = {.arena = self->report->arena, .layer_count = found->count};
@@ -55,8 +55,8 @@ static lamina_status list_ops(const search *self, const cause *found, const char
     lm_op_total *totals;
     int count;
     LM_TRY(lm_report_by_op(&subset, &totals, &count));
-    *text = "";
-    for (int i = 0; i < count && i < SHOWN; i++)
+    *text = count == 1 ? totals->op : "";
+    for (int i = 0; count > 1 && i < count && i < SHOWN; i++)
         LM_ALLOCATED(*text = lm_arena_printf(subset.arena, "%s%s%d %s%s", *text, i ? ", " : "", totals[i].count,
                                              totals[i].op, i + 1 == SHOWN && count > SHOWN ? " and others" : ""));
     return LAMINA_OK;
@@ -214,7 +214,8 @@ static lamina_status find_uncosted(const search *self) {
     for (int i = 0; i < report->layer_count; i++)
         if (report->layers[i].unit == LM_UNIT_CPU && !lm_known(report->layers[i].time_us))
             LM_TRY(blame(self, &found, i));
-    if (!found.count || !lm_known(self->whole_us) || report->source == LM_SOURCE_MEASURED)
+    const bool costed = lm_known(self->whole_us) || lm_known(lm_report_sum(report, cycles));
+    if (!found.count || !costed || report->source == LM_SOURCE_MEASURED)
         return LAMINA_OK;
     const char *ops;
     LM_TRY(list_ops(self, &found, &ops));
@@ -222,7 +223,8 @@ static lamina_status find_uncosted(const search *self) {
                lm_arena_printf(report->arena,
                                "%d CPU node%s (%s) charged nothing, so a run takes longer than the %s stated. "
                                "`lamina estimate %s --target NAME` counts the host's share.",
-                               found.count, lm_plural(found.count), ops, lm_as_time(self->whole_us).text, self->model));
+                               found.count, lm_plural(found.count), ops,
+                               lm_text_or(lm_as_time(self->whole_us).text, "cycles"), self->model));
 }
 
 static lamina_status report_slow(const search *self, const cause *found, const char *fix) {

@@ -5,7 +5,7 @@
 #include "task/progress.h"
 #include "task/sensors.h"
 
-enum { MOST_RUNS = 10000000, MOST_STEP_SAMPLES = 1 << 20, FEWEST_LAYER_RUNS = 5 };
+enum { MOST_RUNS = 10000000, MOST_STEP_SAMPLES = 1 << 20, FEWEST_LAYER_RUNS = 5, NOISY_PERCENT = 10 };
 
 typedef struct measurement {
     lm_model_inputs *model;
@@ -86,6 +86,17 @@ static void summarise(const measurement *self) {
                            (size_t)self->timed_runs);
 }
 
+static lamina_status note_noise(lm_report *report) {
+    const double percent = 100 * report->latency.spread_us / report->total_us;
+    if (report->runs < FEWEST_LAYER_RUNS || !(percent > NOISY_PERCENT))
+        return LAMINA_OK;
+    return lm_names_add(&report->notes, report->arena,
+                        lm_arena_printf(report->arena,
+                                        "Runs vary by %.0f%%. Is the machine busy, or its clock changing? With other "
+                                        "work running, fewer `--threads` are steadier.",
+                                        percent));
+}
+
 lamina_status lm_measure_latency(lm_model_inputs *model, const lm_schedule *schedule, const lm_task_io *io,
                                  lm_report *report) {
     measurement self = {.model = model, .schedule = schedule, .report = report};
@@ -110,5 +121,5 @@ lamina_status lm_measure_latency(lm_model_inputs *model, const lm_schedule *sche
     LM_TRY(status);
     lm_sensors_stop(&sensors, self.runs + self.timed_runs, report);
     summarise(&self);
-    return LAMINA_OK;
+    return note_noise(report);
 }

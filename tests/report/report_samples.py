@@ -2,7 +2,9 @@
 
 import base64
 import json
+import re
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,6 +94,12 @@ def tflite(separator, old):
     )
 
 
+def tflite_2018():
+    text = tflite("\t", old=True).replace("avg=3.8e+03", "avg=1")
+    text = re.sub("Inference timings.*", "Average inference timings in us: Warmup: 9, Init: 1, no stats: 3800", text)
+    return re.sub(r"]:\d", "]", text)
+
+
 def vlab():
     rows = [(" [pad]:9", 100), (" [a/Relu;a/Conv2D]:1", 700), (" [mul b/mul]:10", 50), (" [b/Conv2D1]:5", 150)]
     layers = [{"layer_name": name, "max": us, "mean": us, "min": us, "std": 0.0} for name, us in rows]
@@ -167,6 +175,17 @@ TRTEXEC = """[
 ]
 """
 
+
+def trtexec_log(name_first):
+    rows = [
+        ("Layer", "Time (ms)   Avg. Time (ms)   Time %" if name_first else "Time(ms)  Avg.(ms)  Median(ms)  Time(%)")
+    ]
+    for name, total in [("Conv_1 + Relu_2", 5), ("(Unnamed Layer* 3) [Shuffle]", 1.25), ("Total", 6.25)]:
+        rows.append((name, f"{total:.2f}   0.01   {'' if name_first else '0.01'}   50.0"))
+    lines = ["=== Profile (10 iterations ) ===", *("   ".join(row if name_first else row[::-1]) for row in rows)]
+    return "".join(f"[01/02/2025-10:11:12] [I]   {line}\n" for line in lines)
+
+
 OPENVINO_ROWS = [("c", "EXECUTED", "Convolution"), ("r", "NOT_RUN", "Relu"), ("c_to_x", "EXECUTED", "Reorder")]
 
 
@@ -192,6 +211,31 @@ def openvino_log():
     return "".join(lines) + "Total time:     2.00 milliseconds\n"
 
 
+def openvino_old_log(spell):
+    rows = zip(OPENVINO_ROWS, [1500, 0, 500], strict=True)
+    lines = (
+        f"{name:30}{status:15}layerType: {op:11}realTime: {spell(us):10}cpu: {spell(us):10} execType: jit\n"
+        for (name, status, op), us in rows
+    )
+    return "".join(lines) + f"Total time: {spell(2000)}  microseconds\n"
+
+
+VELA_LOG = """Warning (supported operators) operator: CUSTOM, ofm: 'boxes'
+Reason: Unsupported opType
+
+Original Operator NNG Operator   Target Staging Usage  Peak% (Staging)  Op Cycles Network% (cycles)   NPU  SRAM AC \
+MAC Count Name
+----------------- -------------- ------ ------------- ---------------- ---------- ----------------- ----- -------- \
+--------- ----
+Conv2D            Conv2D         NPU             4096            87.15       5000             100.0  4000      900 \
+    64000 stem
+Custom            Passthrough    CPU                0             0.00          0              0.00     0        0 \
+        0 boxes
+
+Network summary for net
+Accelerator configuration               Ethos_U55_128
+Accelerator clock                                 500 MHz
+"""
 VELA = """TFLite_operator,NNG Operator,SRAM Usage,Peak%,Op Cycles,Network%,NPU,SRAM AC,DRAM AC,OnFlash AC,OffFlash AC,\
 MAC Count,Network%,Util%,Name
 CONV_2D,Conv2DBias,4096,100,5000,83.3,4000,900,0,0,10,64000,100,10,stem;bias
@@ -216,6 +260,7 @@ _kneron = [
     ("cpu_fusion_node_/head/s", "Softmax", None),
     ("/c_KNERON_REFORMAT_next_0", "Reformat", 3000),
 ]
+_trtexec_log = [("Conv_1 + Relu_2", "Conv+Relu", 500), ("(Unnamed Layer* 3) [Shuffle]", None, 125)]
 _openvino = [("c", "Convolution", 1500), ("c_to_x", "Reorder", 500)]
 _kneron_summary = [["", "info"], *map(list, KNERON_SUMMARY.items())]
 
@@ -237,6 +282,7 @@ SAMPLES = {
     "tflite_old_text": Sample(tflite("\t", old=True), 3800, _tflite),
     "tflite_csv": Sample(tflite(", ", old=False), 3800, _tflite),
     "tflite_old_csv": Sample(tflite(", ", old=True), 3800, _tflite),
+    "tflite_2018": Sample(tflite_2018(), 3800, _tflite),
     "vlab": Sample(vlab(), 1010, _vlab),
     "vlab_page": Sample(VLAB_LOG + vlab(), 1010, _vlab),
     "vlab_html": Sample(f"<html><pre>{VLAB_LOG}{vlab().replace(chr(34), '&quot;')}</pre></html>", 1010, _vlab),
@@ -265,6 +311,11 @@ SAMPLES = {
             ("Reformatting CopyNode for Input Tensor 0 to Conv_4", "Reformat", 125),
         ],
     ),
+    "trtexec_log": Sample(trtexec_log(name_first=False), 625, _trtexec_log, True),
+    "trtexec_old_log": Sample(trtexec_log(name_first=True), 625, _trtexec_log, True),
+    "openvino_old_log": Sample(openvino_old_log(str), 2000, _openvino),
+    "openvino_python_log": Sample(openvino_old_log(lambda us: str(timedelta(microseconds=us))), 2000, _openvino),
+    "vela_log": Sample(VELA_LOG, 10, [("stem", "Conv2D", 10), ("boxes", "Custom", None)], True),
     "openvino_csv": Sample(openvino_csv(), 2000, _openvino),
     "openvino_json": Sample(openvino_json(), 2000, _openvino),
     "openvino_log": Sample(openvino_log(), 2000, _openvino),

@@ -34,7 +34,7 @@ def test_rows_and_the_remainder_add_up(profile):
 def test_the_text_fits_120_columns(cli):
     text = cli("profile", "zoo:mobilenet_v2", "--runs", 1, "--warmup", 0).stdout
     assert max(map(len, text.splitlines())) <= 120
-    assert all(word in text for word in ("p99", "Kernel", "Remainder", "By operator", "random"))
+    assert all(word in text for word in ("Slowest", "Kernel", "Total", "By operator", "random"))
 
 
 def test_a_free_dimension_can_be_set(profile):

@@ -8,7 +8,17 @@ import onnxruntime
 import pytest
 from report_samples import OWN, PERFCHECK, PYVLOVA, SAMPLES, TRTEXEC, VELA, own, rows_of
 
+
+def prefixed(prefix):
+    return lambda text: "".join(f"{prefix}{line}\n" for line in text.splitlines())
+
+
 PASTINGS = {
+    "quoted": prefixed("> "),
+    "from CI": prefixed("2025-01-02T03:04:05.1234567Z "),
+    "logcat": prefixed("01-02 03:04:05.678  1234  1234 I tflite  : "),
+    "brief logcat": prefixed("I/tflite  ( 1234): "),
+    "TensorFlow's log": prefixed("2018-01-02 03:04:05.678901: I tensorflow/util/stats.cc:85] "),
     "clean": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "coloured": lambda text: "".join(f"\033[1;32m{line}\033[0m\n" for line in text.splitlines()),
@@ -39,6 +49,8 @@ def test_each_layout_survives_pasting(show, name):
         (SAMPLES["onnxruntime"].text[:-30], "cut short"),
         (PYVLOVA.replace("| 12 |", "| 12,5 |"), "line 9: '12,5'"),
         (PERFCHECK.replace("Permute          0.5", "Permute"), "does not end with a time"),
+        (VELA.replace("5000", "5.004"), "not a whole number"),
+        ("Execution results\nread model time (ms);36.62\n", "-report_type detailed_counters"),
         (own([], schema=2), "schema"),
         (own([("a", "Conv", 1, {"unit": "tpu"})]), "'tpu' is not a known unit"),
         (own([], findings=[{"kind": "layout", "layers": [3]}]), "a layer that is not there"),
@@ -115,6 +127,46 @@ def test_a_delegate_is_not_added_to_its_own_operators(show):
     assert [(layer["time_us"], layer["unit"]) for layer in report["layers"]] == [(2000, "npu"), (250, "cpu")]
 
 
+def test_a_delegates_own_table_takes_its_place(show):
+    text = SAMPLES["tflite_text"].text
+    inner = text[text.index("Regular") :].replace("Vx Delegate", "Conv").replace("\t[a, b]:7", "\tDelegate/Conv:0")
+    inner = "".join(line for line in inner.splitlines(True) if "]:" not in line)
+    report = show(f"{text}Delegate internal: \n{inner}")
+    assert [layer["name"] for layer in report["layers"]] == ["Delegate/Conv:0", "c", "d"]
+    assert (report["layers"][0]["unit"], report["remainder_us"]) == ("npu", 50)
+
+
+def test_a_name_that_a_terminal_wrapped(show):
+    sample = SAMPLES["tflite_text"]
+    report = show(sample.text.replace("[c]", "[long/\nname]").replace("[d]", "[d\n2]"))
+    assert [row[:2] for row in rows_of(report)[1:]] == [("long/name", sample.layers[1][1]), ("d2", "SOFTMAX")]
+
+
+def test_start_up_work_among_the_runs_is_left_out(show):
+    text = SAMPLES["tflite_text"].text.replace("SOFTMAX", "AllocateTensors").replace("1\t[d]:6", "0\tAllocate/0")
+    report = show(text.replace("Inference timings in us", "========== BENCHMARK RESULTS =========="))
+    assert (len(report["layers"]), report["total_us"], report["runs"]) == (2, 3800, 50)
+
+
+def test_vlab_in_seconds(show):
+    latency = {"mean": 0.5, "latency_per_layers": [{"layer_name": "a", "mean": 0.25}]}
+    report = show(json.dumps({"inference_latency": latency}))
+    assert (report["total_us"], report["layers"][0]["time_us"]) == (500_000, 250_000) and "seconds" in report["notes"][
+        0
+    ]
+
+
+def test_retyped_titles(show):
+    sample = SAMPLES["openvino_csv"]
+    assert rows_of(show(sample.text.replace("layerName;execStatus", "LAYERNAME;EXECSTATUS", 1))) == sample.layers
+
+
+def test_velas_console_says_why_a_node_is_on_the_cpu(show):
+    report = show(SAMPLES["vela_log"].text)
+    assert (report["device"], report["layers"][1]["reason"]) == ("Ethos_U55_128", "Unsupported opType")
+    assert [finding["kind"] for finding in report["findings"]] == ["uncosted"]
+
+
 def test_names_that_the_tool_did_not_escape(show):
     assert show(TRTEXEC.replace("w.weight", 'say "hi" \\o/'))["layers"][0]["origin"][0] == 'say "hi" \\o/'
 
@@ -146,15 +198,11 @@ def test_a_model_that_matches_nothing_is_refused(cli, saved, small_model):
 @pytest.mark.full
 @pytest.mark.parametrize("flags", [["detailed_counters"], ["detailed_counters", "-json_stats"], ["average_counters"]])
 def test_openvinos_own_counters(show, small_model, tmp_path, flags):
-    command = [
-        Path(sys.executable).with_name("benchmark_app"),
-        "-m",
-        small_model,
-        "-shape",
-        "[1,3,32,32]",
-        "-niter",
-        "2",
-    ]
+    # Without its telemetry package, OpenVINO sends nothing.
+    tool = (
+        "import sys; sys.modules['openvino_telemetry'] = None; from openvino.tools.benchmark.main import main; main()"
+    )
+    command = [sys.executable, "-c", tool, "-m", small_model, "-shape", "[1,3,32,32]", "-niter", "2"]
     log = subprocess.check_output([*command, "-pc", "-report_folder", tmp_path, "-report_type", *flags], text=True)
     for content in (next(tmp_path.glob("*counters*")), log):
         report = show(content)

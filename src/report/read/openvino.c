@@ -33,7 +33,8 @@ static lamina_status add_counter(counters *self, const counter *row) {
     if (!layer)
         return LAMINA_OK;
     LM_ALLOCATED(layer->name = lm_arena_string(arena, row->name));
-    LM_ALLOCATED(layer->op = lm_arena_string(arena, row->type));
+    /* A stage that the Myriad compiler adds has no type but its kernel's. */
+    LM_ALLOCATED(layer->op = lm_arena_string(arena, *row->type == '<' ? row->kernel : row->type));
     LM_ALLOCATED(layer->kernel = lm_arena_string(arena, row->kernel));
     return strcmp(row->type, "Reorder") == 0 ? LAMINA_OK : lm_names_add(&layer->origin, arena, layer->name);
 }
@@ -97,35 +98,71 @@ lamina_status lm_read_openvino_json(lm_report *report, char *text, char *marker)
     return lm_json_visit_object(text, marker, visit_counters, report);
 }
 
-/* "NAME STATUS layerType: A execType: B realTime (ms): 0.1 ...". */
-static lamina_status read_console_row(counters *self, const lm_words *words, int at) {
+/* Newer versions print milliseconds and say so. Older ones print microseconds, or from Python "0:00:00.000226". */
+static double console_milliseconds(const char *at, bool stated) {
+    double value = NAN, part;
+    int parts = 0;
+    for (; at && (at = lm_scan_number(at, &part)); at++) {
+        value = 60 * lm_known_or(value, 0) + part;
+        parts++;
+        if (*at != ':')
+            break;
+    }
+    return parts > 1 ? 1e3 * value : stated ? value : value / 1e3;
+}
+
+/* Gives the word before `end`, and moves `end` to its start. */
+static const char *word_before(const char *text, const char **end, lm_arena *arena) {
+    const char *last = *end;
+    while (last > text && strchr(LM_SPACES, last[-1]))
+        last--;
+    for (*end = last; *end > text && !strchr(LM_SPACES, (*end)[-1]);)
+        --*end;
+    return lm_arena_substring(arena, *end, (size_t)(last - *end));
+}
+
+/* A full column leaves no gap before the next label. */
+static const char *word_after(const char *text, const char *label, lm_arena *arena) {
+    const char *word = lm_text_or(lm_text_after(text, label), "");
+    const size_t length = strcspn(word, LM_SPACES);
+    const char *next = memmem(word, length, "realTime", strlen("realTime"));
+    return lm_arena_substring(arena, word, next ? (size_t)(next - word) : length);
+}
+
+/* `before` ends with "NAME STATUS", and `rest` is such as " Conv execType: jit realTime (ms): 0.1". */
+static lamina_status read_console_row(counters *self, const char *before, const char *rest) {
     lm_arena *arena = self->samples.report->arena;
-    const char *rest, *kernel;
-    LM_ALLOCATED(rest = lm_words_text(words, at, at + 7 < words->count ? at + 7 : words->count, arena));
-    LM_REQUIRE((kernel = lm_text_after(rest, "execType")) && strstr(rest, "realTime (ms)"),
-               "a row has no execType or realTime (ms)");
-    counter row = {.milliseconds = lm_number_after(rest, "realTime (ms)")};
-    LM_ALLOCATED(row.name = lm_words_text(words, at - 2, at - 1, arena));
-    LM_ALLOCATED(row.status = lm_words_text(words, at - 1, at, arena));
-    LM_ALLOCATED(row.type = lm_words_text(words, at + 1, at + 2, arena));
-    LM_ALLOCATED(row.kernel = lm_arena_substring(arena, kernel, strcspn(kernel, " \t\n")));
-    return add_counter(self, &row);
+    const char *end = before + strlen(before), *stated = lm_text_after(rest, "realTime (ms)");
+    counter row = {.milliseconds = console_milliseconds(stated ? stated : lm_text_after(rest, "realTime"), stated)};
+    LM_ALLOCATED(row.status = word_before(before, &end, arena));
+    LM_ALLOCATED(row.name = word_before(before, &end, arena));
+    LM_ALLOCATED(row.type = word_after(rest, "", arena));
+    LM_ALLOCATED(row.kernel = word_after(rest, "execType", arena));
+    LM_TRY(add_counter(self, &row));
+    const char *total = lm_text_after(rest, "Total time");
+    if (!total)
+        return LAMINA_OK;
+    const char *unit = total + strcspn(total, LM_SPACES);
+    return end_block(self, console_milliseconds(total, !lm_starts_with(unit + strspn(unit, LM_SPACES), "micro")));
 }
 
 lamina_status lm_read_openvino_log(lm_report *report, char *text, char *marker) {
-    (void)marker;
+    static const char label[] = "layerType:";
     counters self = {.samples.report = report};
-    lm_words words;
-    LM_TRY(lm_words_split(report->arena, text, LM_SPACES, &words));
-    for (int at = 2; at + 2 < words.count; at++) {
-        const lm_word *word = &words.items[at];
-        double milliseconds;
-        if (lm_word_is(*word, "layerType:")) {
-            LM_TRY_IN(read_console_row(&self, &words, at), "line %d", lm_line_of(text, word->at));
-        } else if (lm_word_is(word[-1], "Total") && lm_word_is(*word, "time:") &&
-                   lm_word_number(word[1], "", &milliseconds)) {
-            LM_TRY(end_block(&self, milliseconds));
-        }
+    int line = 1;
+    for (char *rest; marker; text = rest) {
+        line += lm_line_of(text, marker) - 1;
+        *marker = 0;
+        rest = marker + strlen(label);
+        if ((marker = strstr(rest, label)))
+            *marker = 0;
+        LM_TRY_IN(read_console_row(&self, text, rest), "line %d", line);
     }
     return finish(&self);
+}
+
+lamina_status lm_refuse_openvino_summary(lm_report *report, char *text, char *marker) {
+    (void)report, (void)text, (void)marker;
+    return lm_invalid("this is benchmark_app's summary, with no layers; run it with -pc, or with -report_type "
+                      "detailed_counters for benchmark_detailed_counters_report.csv");
 }

@@ -3,6 +3,7 @@
 #include <csv.h>
 #include <ctype.h>
 #include <fnmatch.h>
+#include <strings.h>
 
 #include "report/fields.h"
 #include "report/read/words.h"
@@ -128,7 +129,7 @@ static bool is_data(const lm_row *row, const lm_table_layout *layout) {
     for (int i = 0; i < row->cells.count; i++) {
         const char *cell = row->cells.items[i];
         has_content |= cell[strspn(cell, "-=: ")] != 0;
-        has_title |= strcmp(cell, layout->title) == 0;
+        has_title |= strcasecmp(cell, layout->title) == 0;
         has_number |= is_number(cell);
     }
     return row->cells.count >= layout->least_cells && has_content && (has_number || !has_title);

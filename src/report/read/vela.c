@@ -1,12 +1,21 @@
-/* The CSV files of Arm's Vela: one has each layer's cycles, the other the clock and the total. */
+/* Arm's Vela. One CSV file has each layer's cycles, another the clock and the total, and its console has both. */
+#include "base/map.h"
 #include "report/read.h"
 #include "report/read/readers.h"
 #include "report/read/table.h"
+#include "report/read/words.h"
 
 static lamina_status read_figure(const lm_table *table, const char *title, double scale, double *value) {
     LM_TRY(lm_row_number(table, table->rows, lm_table_column(table, title, 0), value));
     *value *= scale;
     return LAMINA_OK;
+}
+
+static lamina_status apply_clock(lm_report *report, double megahertz) {
+    LM_REQUIRE(megahertz > 0, "the summary has no clock");
+    lm_report_set_clock(report, megahertz);
+    report->remainder = "cycles that belong to no layer";
+    return lm_names_add(&report->notes, report->arena, "The times are Vela's estimate, for the NPU alone.");
 }
 
 lamina_status lm_read_vela_summary(lm_report *report, char *text, char *marker) {
@@ -22,10 +31,26 @@ lamina_status lm_read_vela_summary(lm_report *report, char *text, char *marker) 
     LM_TRY(read_figure(&table, "total_npu_encoded_weights", 1, &report->weight_bytes));
     LM_TRY(read_figure(&table, "sram_memory_used", 1024, &report->arena_bytes));
     LM_TRY(read_figure(&table, "core_clock", 1e-6, &megahertz));
-    if (megahertz > 0)
-        lm_report_set_clock(report, megahertz);
-    report->remainder = "cycles that belong to no layer";
-    return lm_names_add(&report->notes, report->arena, "The times are Vela's estimate, for the NPU alone.");
+    return apply_clock(report, megahertz);
+}
+
+static lamina_status read_word(lm_report *report, const char *text, const char *label, const char **word) {
+    const char *at = lm_text_after(text, label);
+    if (at)
+        LM_ALLOCATED(*word = lm_arena_substring(report->arena, at, strcspn(at, LM_SPACES)));
+    return LAMINA_OK;
+}
+
+lamina_status lm_read_vela_log(lm_report *report, char *text, char *marker) {
+    (void)text;
+    LM_TRY(read_word(report, marker, "Network summary for", &report->model));
+    LM_TRY(read_word(report, marker, "Accelerator configuration", &report->device));
+    const double megahertz = lm_number_after(marker, "Accelerator clock");
+    report->macs = lm_number_after(marker, "Neural network macs");
+    report->arena_bytes = round(1024 * lm_number_after(marker, "Total SRAM used"));
+    report->total_us = lm_number_after(marker, "Total cycles") / megahertz;
+    LM_REQUIRE(report->layer_count || lm_known(report->total_us), "it has no cycles; add --verbose-performance");
+    return apply_clock(report, megahertz);
 }
 
 static lamina_status read_layer(lm_report *report, const lm_table *table, const lm_row *row, const char *name) {
@@ -35,6 +60,8 @@ static lamina_status read_layer(lm_report *report, const lm_table *table, const 
     lm_layer *layer;
     LM_TRY(lm_read_add_node(report, name, &layer));
     LM_TRY(lm_row_bind(table, row, bindings, layer));
+    LM_REQUIRE(!(layer->cycles > floor(layer->cycles)), "line %d: %g cycles is not a whole number", row->line,
+               layer->cycles);
     layer->unit = strcmp(lm_row_text(row, lm_table_column(table, "Target", 0)), "CPU") == 0 ? LM_UNIT_CPU : LM_UNIT_NPU;
     if (layer->unit == LM_UNIT_CPU) {
         layer->op = lm_text_or(lm_row_text(row, lm_table_column(table, "*[ _]operator", 0)), layer->op);
@@ -48,15 +75,53 @@ static lamina_status read_layer(lm_report *report, const lm_table *table, const 
     return LAMINA_OK;
 }
 
+/* The console sets cells apart by as little as one space, and only titles hold any. */
+static void restore_tabs(char *table) {
+    static const char *const second_words[] = {" Operator", " Usage", " Cycles", " AC", " Count", " ("};
+    char *end = table;
+    for (const char *at = table; *at; at++) {
+        bool kept = *at != ' ';
+        for (int i = 0; i < LM_COUNT(second_words) && !kept; i++)
+            kept = lm_starts_with(at, second_words[i]);
+        if (kept)
+            *end++ = *at;
+        else if (end > table && !strchr(LM_SPACES, end[-1]) && at[1] && !strchr(LM_SPACES, at[1]))
+            *end++ = '\t';
+    }
+    *end = 0;
+}
+
+/* The console's "operator: CUSTOM, ofm: 'NAME'", with "Reason: ..." on the next line. */
+static lamina_status read_reasons(lm_report *report, const char *text) {
+    lm_map reasons = {0};
+    while ((text = lm_text_after(text, "ofm: '"))) {
+        const char *end = strchrnul(text, '\n'), *name;
+        if (end == text || !lm_starts_with(end, "\nReason: "))
+            continue;
+        char *reason;
+        LM_ALLOCATED(name = lm_arena_substring(report->arena, text, (size_t)(end - 1 - text)));
+        text = end + strlen("\nReason: ");
+        LM_ALLOCATED(reason = lm_arena_substring(report->arena, text, strcspn(text, "\n")));
+        LM_TRY(lm_map_put(&reasons, report->arena, name, reason));
+    }
+    for (lm_layer *layer = report->layers; layer < report->layers + report->layer_count; layer++)
+        if (layer->unit == LM_UNIT_CPU)
+            layer->reason = lm_map_get(&reasons, layer->name);
+    return LAMINA_OK;
+}
+
 lamina_status lm_read_vela_layers(lm_report *report, char *text, char *marker) {
     static const char *const titles[] = {"*operator", "Target", "* Usage",   "Peak%*", "Op Cycles", "Network%*",
                                          "NPU",       "* AC",   "MAC Count", "Util%*", "Name",      NULL};
     /* The two files may be given as one. */
-    char *summary = strstr(text, "accelerator_configuration"), *layers = text, *header = marker;
-    if (summary && summary > marker) {
-        const char *end = memrchr(marker, '\n', (size_t)(summary - marker));
-        LM_ALLOCATED(layers = lm_arena_substring(report->arena, text, (size_t)((end ? end : summary) - text)));
-        header = layers + (marker - text);
+    char *summary = strstr(text, "accelerator_configuration"), *log = strstr(marker, "Network summary for"), *layers;
+    const char *end = summary && summary > marker ? memrchr(marker, '\n', (size_t)(summary - marker)) : log;
+    LM_ALLOCATED(layers = lm_arena_substring(report->arena, text, end ? (size_t)(end - text) : strlen(text)));
+    char *header = layers + (marker - text), *line = memrchr(layers, '\n', (size_t)(header - layers));
+    if (lm_starts_with(header, "NNG Operator  ")) {
+        line = line ? line + 1 : layers;
+        restore_tabs(line);
+        header = strstr(line, "NNG Operator");
     }
     lm_table table;
     int name;
@@ -66,8 +131,9 @@ lamina_status lm_read_vela_layers(lm_report *report, char *text, char *marker) {
     for (const lm_row *row = table.rows; row < table.rows + table.row_count; row++)
         if (*lm_row_text(row, lm_table_column(&table, "NNG Operator", 0)))
             LM_TRY(read_layer(report, &table, row, lm_row_text(row, name)));
-    if (summary)
-        return lm_read_vela_summary(report, text, summary);
+    LM_TRY(read_reasons(report, text));
+    if (summary || log)
+        return summary ? lm_read_vela_summary(report, text, summary) : lm_read_vela_log(report, text, log);
     return lm_names_add(&report->notes, report->arena,
                         "Vela counts cycles. For times, give `--clock MHZ`, or this file and its summary as one.");
 }

@@ -92,7 +92,7 @@ static void print_side(lm_document *document, const lm_comparison *comparison, i
     lm_document_fact(document, "", lm_text_or(lm_as_time(report->total_us).text, "no total"), "");
     lm_document_fact(document, "spread ", lm_as_time(report->latency.spread_us).text, "");
     lm_document_fact(document, "", matched, "");
-    lm_document_line(document, document->markdown ? side_names[side] : "");
+    lm_document_line(document, "");
 }
 
 static void print_result(lm_document *document, const lm_comparison *comparison) {

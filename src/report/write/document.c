@@ -68,7 +68,10 @@ static void print_wrapped(const char *text, int column, int indent, int width, F
 void lm_document_paragraph(lm_document *document, const char *label, const char *text) {
     if (!text)
         return;
-    if (document->markdown) {
+    if (document->markdown && !*label) {
+        fputs("  - ", document->out);
+        print_markdown(text, document->out);
+    } else if (document->markdown) {
         fputs("- **", document->out);
         lm_markdown_escape(label, strlen(label), document->out);
         fputs("** ", document->out);

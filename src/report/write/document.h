@@ -22,7 +22,7 @@ void lm_document_heading(lm_document *document, const char *text);
 void lm_document_fact(lm_document *document, const char *before, const char *value, const char *after);
 /* Prints what was gathered, if anything was. */
 void lm_document_line(lm_document *document, const char *label);
-/* A labelled paragraph, wrapped to the style's width. Does nothing if `text` is NULL. */
+/* A paragraph, wrapped to the style's width. An empty label continues the last. Does nothing if `text` is NULL. */
 void lm_document_paragraph(lm_document *document, const char *label, const char *text);
 
 void lm_document_grid(lm_document *document, const lm_grid *grid);

@@ -1,148 +1,7 @@
 /* A report for people: summary, findings, a row per layer and a row per operator type. */
 #include "report/write/brief.h"
-#include "report/write/document.h"
+#include "report/write/summary.h"
 #include "report/write/writers.h"
-
-static void print_port(lm_document *document, const char *label, const lm_report_port *port) {
-    lm_document_fact(document, "", port->name, "");
-    lm_document_fact(document, "", port->type, "");
-    lm_document_fact(document, "", port->shape, "");
-    if (lm_known(port->scale)) {
-        char scale[32];
-        snprintf(scale, sizeof scale, "%.6g", port->scale);
-        lm_document_fact(document, "scale ", scale, "");
-    }
-    lm_document_fact(document, "zero point ", lm_as_exact(port->zero_point).text, "");
-    lm_document_line(document, label);
-}
-
-static void print_model(lm_document *document, const lm_report *report) {
-    lm_document_fact(document, "", report->kind, "");
-    lm_document_fact(document, "", lm_as_count(report->parameters).text, " parameters");
-    lm_document_fact(document, "", lm_as_count(report->macs).text, " MACs");
-    lm_document_fact(document, "", lm_as_count(report->ops).text, " operations");
-    lm_document_fact(document, "", lm_as_bytes(report->model_bytes).text, " file");
-    lm_document_line(document, "Model");
-    for (int i = 0; i < report->input_count; i++)
-        print_port(document, "Input", &report->inputs[i]);
-    for (int i = 0; i < report->output_count; i++)
-        print_port(document, "Output", &report->outputs[i]);
-}
-
-static void print_times(lm_document *document, const lm_report *report) {
-    const lm_timing *latency = &report->latency;
-    if (!lm_known(latency->median_us) && !lm_known(latency->mean_us))
-        lm_document_fact(document, "", lm_as_time(report->total_us).text, "");
-    lm_document_fact(document, "median ", lm_as_time(latency->median_us).text, "");
-    lm_document_fact(document, "mean ", lm_known(latency->median_us) ? "" : lm_as_time(latency->mean_us).text, "");
-    lm_document_fact(document, "min ", lm_as_time(latency->min_us).text, "");
-    lm_document_fact(document, "p90 ", lm_as_time(latency->p90_us).text, "");
-    lm_document_fact(document, "p99 ", lm_as_time(latency->p99_us).text, "");
-    lm_document_fact(document, "max ", lm_as_time(latency->max_us).text, "");
-    lm_document_fact(document, "", lm_as_exact(report->runs).text, report->runs == 1 ? " run" : " runs");
-    lm_document_fact(document, "untuned ", lm_as_time(report->untuned_us).text, "");
-    lm_document_line(document, "Latency");
-    lm_document_fact(document, "", lm_as_fixed(report->fps, 2).text, " fps");
-    lm_document_fact(document, "min ", lm_as_fixed(report->min_fps, 2).text, "");
-    lm_document_fact(document, "max ", lm_as_fixed(report->max_fps, 2).text, "");
-    lm_document_fact(document, "", lm_as_exact(report->streams).text, " in flight");
-    lm_document_fact(document, "", lm_as_count(report->ops_per_second).text, " operations/s");
-    lm_document_line(document, "Throughput");
-    lm_document_fact(document, "load ", lm_as_time(report->load_us).text, "");
-    lm_document_fact(document, "first run ", lm_as_time(report->first_run_us).text, "");
-    lm_document_fact(document, "tuning ", lm_as_time(report->tuning_us).text, "");
-    lm_document_line(document, "Start-up");
-    lm_document_fact(document, "preprocessing ", lm_as_time(report->preprocess.mean_us).text, "");
-    lm_document_fact(document, "postprocessing ", lm_as_time(report->postprocess.mean_us).text, "");
-    lm_document_line(document, "Per frame");
-}
-
-static void print_resources(lm_document *document, const lm_report *report) {
-    lm_document_fact(document, "peak ", lm_as_bytes(report->peak_memory_bytes).text, "");
-    lm_document_fact(document, "weights ", lm_as_bytes(report->weight_bytes).text, "");
-    lm_document_fact(document, "tensors and scratch ", lm_as_bytes(report->arena_bytes).text, "");
-    lm_document_line(document, "Memory");
-    lm_document_fact(document, "CPU load ", lm_as_share(report->cpu_load, 100).text, "");
-    lm_document_fact(document, "", lm_as_fixed(report->temperature_c, 1).text, " C");
-    lm_document_fact(document, "", lm_as_fixed(report->power_w, 2).text, " W");
-    lm_document_fact(document, "", lm_as_fixed(report->energy_j * 1e3, 2).text, " mJ per run");
-    lm_document_line(document, "System");
-}
-
-/* The value that all layers share, or NULL. It then stands in the summary instead of a column. */
-static const char *shared_by_all(const lm_report *report, const char *(*get)(const lm_layer *layer)) {
-    const char *value = report->layer_count ? get(report->layers) : NULL;
-    for (int i = 1; value && i < report->layer_count; i++)
-        if (strcmp(value, lm_text_or(get(&report->layers[i]), "")) != 0)
-            return NULL;
-    return value;
-}
-
-static const char *unit_of(const lm_layer *layer) {
-    return lm_unit_names[layer->unit];
-}
-
-static const char *precision_of(const lm_layer *layer) {
-    return layer->precision;
-}
-
-static void print_summary(lm_document *document, const lm_report *report) {
-    lm_document_heading(document, lm_text_or(report->model, lm_text_or(report->tool, "Report")));
-    lm_document_fact(document, "", lm_source_names[report->source], "");
-    lm_document_fact(document, "", report->tool, "");
-    lm_document_line(document, "Source");
-    lm_document_fact(document, "", report->device, "");
-    lm_document_fact(document, "", lm_as_exact(report->threads).text, report->threads == 1 ? " thread" : " threads");
-
-    lm_document_line(document, "Device");
-    print_model(document, report);
-    lm_document_paragraph(document, "Precision", shared_by_all(report, precision_of));
-    print_times(document, report);
-    print_resources(document, report);
-    lm_document_fact(document, "", report->calibration, "");
-    lm_document_fact(document, "error ", lm_as_share(report->error_percent, 100).text, " on data left out of the fit");
-    lm_document_line(document, "Calibrated");
-    for (int i = 0; i < report->detail_count; i++)
-        if (report->source != LM_SOURCE_IMPORTED || !document->style.width)
-            lm_document_paragraph(document, lm_text_or(report->details[i].key, ""), report->details[i].value);
-    for (int i = 0; i < report->notes.count; i++)
-        lm_document_paragraph(document, "Note", report->notes.items[i]);
-}
-
-/* "3-5, 9 and 12 more" */
-static void gather_rows(lm_document *document, const lm_finding *finding) {
-    enum { MOST_RANGES = 6 };
-    int next = 0;
-    for (int ranges = 0; next < finding->layer_count && ranges < MOST_RANGES; ranges++) {
-        const int first = next++;
-        while (next < finding->layer_count && finding->layers[next] == finding->layers[next - 1] + 1)
-            next++;
-        char range[32];
-        snprintf(range, sizeof range, next - first > 1 ? "%d-%d" : "%d", finding->layers[first],
-                 finding->layers[next - 1]);
-        lm_document_fact(document, first ? "" : "rows ", range, "");
-    }
-    if (next < finding->layer_count)
-        lm_document_fact(document, "and ", lm_as_exact(finding->layer_count - next).text, " more");
-}
-
-static void print_findings(lm_document *document, const lm_report *report) {
-    if (report->finding_count)
-        lm_document_heading(document, "Findings");
-    for (int i = 0; i < report->finding_count; i++)
-        document->longest_label =
-            (int)fmax(document->longest_label, lm_text_width(lm_finding_names[report->findings[i].kind]));
-    for (const lm_finding *finding = report->findings; finding < report->findings + report->finding_count; finding++) {
-        lm_document_fact(document, finding->upper_bound ? "Saves up to " : "Saves ", lm_as_time(finding->saves_us).text,
-                         "");
-        gather_rows(document, finding);
-        const char *text = lm_text_or(finding->text, "");
-        if (document->line && !(text = lm_arena_printf(document->arena, "%s (%s.)", text, document->line)))
-            document->status = lm_out_of_memory();
-        document->line = NULL;
-        lm_document_paragraph(document, lm_finding_names[finding->kind], text);
-    }
-}
 
 enum {
     INDEX,
@@ -171,7 +30,7 @@ enum {
 typedef struct layer_table {
     lm_grid grid;
     lm_time_unit unit;
-    double whole_us;
+    double whole_us, whole_cycles, whole_ops;
     const char *device;
     bool wide, show_unit, show_precision, show_ops;
 } layer_table;
@@ -179,6 +38,9 @@ typedef struct layer_table {
 static void add_name(layer_table *table, const lm_layer *layer) {
     const bool one_node = layer->origin.count == 1 && layer->name && !strcmp(layer->origin.items[0], layer->name);
     const char *name = lm_text_or(layer->name, "");
+    /* A fused layer whose name strings its nodes together is known by the first. */
+    if (!table->wide && layer->origin.count > 1 && strstr(name, layer->origin.items[0]))
+        name = layer->origin.items[0];
     /* Of the names that TFLite's converter joins, the first tells most. */
     const int length = (int)(table->wide ? strlen(name) : strcspn(name, ";"));
     const int others = table->wide ? 0 : layer->origin.count - 1;
@@ -190,13 +52,20 @@ static void add_name(layer_table *table, const lm_layer *layer) {
     lm_grid_add(&table->grid, origin);
 }
 
+/* Of the time, or where a report has none, of the cycles or the operations. */
+static lm_quantity share_of(const layer_table *table, const lm_layer *layer) {
+    return lm_known(table->whole_us)       ? lm_as_share(layer->time_us, table->whole_us)
+           : lm_known(table->whole_cycles) ? lm_as_share(layer->cycles, table->whole_cycles)
+                                           : lm_as_share(layer->ops, table->whole_ops);
+}
+
 static void add_layer(layer_table *table, const lm_layer *layer, int index) {
     lm_grid *grid = &table->grid;
     const bool uncosted = !lm_known(layer->time_us) && lm_known(table->whole_us) && layer->unit == LM_UNIT_CPU;
     lm_grid_printf(grid, "%d", index);
     add_name(table, layer);
     lm_grid_add(grid, table->wide ? layer->op : lm_brief_op(layer->op).text);
-    lm_grid_add(grid, table->show_unit ? unit_of(layer) : NULL);
+    lm_grid_add(grid, table->show_unit ? lm_unit_names[layer->unit] : NULL);
     lm_grid_add(grid, table->wide ? layer->kernel : lm_brief_kernel(layer->kernel, table->device).text);
     lm_grid_add(grid, table->show_precision ? layer->precision : NULL);
     lm_grid_add(grid, layer->shape);
@@ -208,7 +77,7 @@ static void add_layer(layer_table *table, const lm_layer *layer, int index) {
     lm_grid_add(grid, uncosted ? "not costed" : lm_in_unit(layer->time_us, table->unit).text);
     lm_grid_add(grid, lm_in_unit(layer->spread_us, table->unit).text);
     lm_grid_add(grid, lm_in_unit(layer->floor_us, table->unit).text);
-    lm_grid_add(grid, lm_as_share(layer->time_us, table->whole_us).text);
+    lm_grid_add(grid, share_of(table, layer).text);
     lm_grid_add(grid, layer->macs > 0 ? lm_as_fixed(layer->macs / layer->time_us / 1e3, 1).text : NULL);
     lm_grid_add(grid, lm_as_time(layer->tuning_us).text);
     lm_grid_add(grid, table->wide ? layer->reason : NULL); /* the findings give it too */
@@ -259,22 +128,25 @@ static void print_layers(lm_document *document, const lm_report *report, const c
     };
     layer_table table = {.grid = {.arena = document->arena, .columns = columns, .column_count = COLUMNS},
                          .whole_us = lm_report_whole_us(report),
+                         .whole_cycles = lm_report_sum(report, cycles),
                          .device = lm_text_or(report->device, ""),
                          .wide = !document->style.width,
-                         .show_unit = !shared_by_all(report, unit_of),
-                         .show_precision = !shared_by_all(report, precision_of),
+                         .show_unit = !lm_only_unit(report),
+                         .show_precision = !lm_only_precision(report),
                          .show_ops = !lm_known(lm_report_sum(report, macs)) && lm_known(lm_report_sum(report, ops))};
+    table.whole_ops = table.show_ops ? lm_report_sum(report, ops) : NAN;
     table.unit = lm_time_unit_for(table.whole_us);
     for (int i = 0; i < report->layer_count; i++)
         add_layer(&table, &report->layers[i], i);
-    if (lm_known(report->remainder_us)) {
+    const bool remains = fabs(report->remainder_us) >= 0.5 * table.unit.us * pow(10, -table.unit.decimals);
+    if (remains) {
         add_footer(&table, "Sum of layers", report->total_us - report->remainder_us, NULL);
         add_footer(&table, "Remainder", report->remainder_us, NULL);
     }
     add_footer(&table, "Total", report->total_us, report);
     lm_document_heading(document, "Layers");
     lm_document_grid(document, &table.grid);
-    if (report->remainder && lm_known(report->remainder_us) && report->remainder_us != 0) {
+    if (report->remainder && remains) {
         fputs(document->markdown ? "\n" : "", document->out);
         lm_document_paragraph(document, "Remainder:", report->remainder);
     }
@@ -306,8 +178,8 @@ static lamina_status print_ops(lm_document *document, const lm_report *report, c
 
 static lamina_status print_report(lm_document *document, const lm_report *report) {
     for (; report; report = report->next) {
-        print_summary(document, report);
-        print_findings(document, report);
+        lm_print_summary(document, report);
+        lm_print_findings(document, report);
         if (!report->layer_count)
             continue;
         char time_title[16];
