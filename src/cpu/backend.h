@@ -5,6 +5,7 @@
 #include "cpu/kernel/kernels.h"
 #include "cpu/weights.h"
 #include "graph/choices.h"
+#include "graph/layout/record.h"
 #include "graph/op.h"
 
 /* What a session's plans have in common. */
@@ -20,18 +21,6 @@ typedef struct lm_cpu {
 /* The answers that lm_lowering asks for. */
 bool lm_cpu_can_chain(const lm_node *node);
 bool lm_cpu_can_lead(const lm_node *node);
-
-/* What one step stands for. */
-typedef struct lm_step_record {
-    const lm_node **nodes; /* lowered nodes, which may be LM_OP_FUSED; none for a change of layout */
-    int node_count;
-    const lm_node **views; /* nodes that cost nothing, shown with the nearest step */
-    int view_count;
-    const lm_tensor *result;
-    const char *kernel, *precision;
-    int64_t bytes_read, bytes_written, weight_bytes, live_bytes;
-    double time_us;
-} lm_step_record;
 
 typedef struct lm_cpu_segment lm_cpu_segment;
 

@@ -23,7 +23,7 @@ static void run_steps(void *argument, int member) {
     lm_cpu_segment *segment = state->segment;
     lm_team *team = segment->cpu->team;
     lm_step_run run = {.kernels = segment->cpu->kernels,
-                       .base = segment->base,
+                       .base = segment->layout.base,
                        .scratch =
                            state->memory->arena + segment->tensor_bytes + (size_t)member * segment->scratch_bytes,
                        .thread = member,
@@ -32,7 +32,7 @@ static void run_steps(void *argument, int member) {
     if (run.kernels->enter)
         run.kernels->enter();
     double started = timed ? lm_now_us() : 0;
-    for (int i = 0; i < segment->step_count; i++) {
+    for (int i = 0; i < segment->layout.step_count; i++) {
         const lm_step *step = &segment->steps[i];
         run.threads = is_shared(step) ? lm_team_size(team) : 1;
         if (member < run.threads && state->failed_step >= i) {
@@ -41,11 +41,11 @@ static void run_steps(void *argument, int member) {
             else if ((state->status = lm_run_reference(step->work, &run, state->memory->scratch)) != LAMINA_OK)
                 state->failed_step = i;
         }
-        if (is_shared(step) || (i + 1 < segment->step_count && is_shared(step + 1)))
+        if (is_shared(step) || (i + 1 < segment->layout.step_count && is_shared(step + 1)))
             lm_team_barrier(team);
         if (timed) {
             const double now = lm_now_us();
-            segment->records[i].time_us = now - started;
+            segment->layout.records[i].time_us = now - started;
             started = now;
         }
     }
@@ -54,16 +54,16 @@ static void run_steps(void *argument, int member) {
 }
 
 lamina_status lm_cpu_run(lm_cpu_segment *segment, const lm_cpu_memory *memory, bool timed) {
-    const lm_graph *graph = segment->graph;
-    for (int i = 0; i < segment->buffer_count; i++) {
+    const lm_graph *graph = segment->layout.graph;
+    for (int i = 0; i < segment->layout.buffer_count; i++) {
         if (i < graph->input_count)
-            segment->base[i] = memory->inputs[i];
+            segment->layout.base[i] = memory->inputs[i];
         else if (i < graph->input_count + graph->output_count)
-            segment->base[i] = memory->outputs[i - graph->input_count];
-        else if (segment->buffers[i].bytes)
-            segment->base[i] = memory->arena + segment->buffers[i].offset;
+            segment->layout.base[i] = memory->outputs[i - graph->input_count];
+        else if (segment->layout.buffers[i].bytes)
+            segment->layout.base[i] = memory->arena + segment->layout.buffers[i].offset;
     }
-    execution state = {segment, memory, timed, LAMINA_OK, segment->step_count};
+    execution state = {segment, memory, timed, LAMINA_OK, segment->layout.step_count};
     LM_TRY(lm_team_run(segment->cpu->team, run_steps, &state));
     return state.status;
 }
@@ -73,6 +73,6 @@ size_t lm_cpu_arena_bytes(const lm_cpu_segment *segment) {
 }
 
 lm_step_record *lm_cpu_records(const lm_cpu_segment *segment, int *count) {
-    *count = segment->step_count;
-    return segment->records;
+    *count = segment->layout.step_count;
+    return segment->layout.records;
 }

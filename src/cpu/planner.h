@@ -4,35 +4,24 @@
 
 #include "cpu/backend.h"
 #include "cpu/step.h"
-#include "graph/decode.h"
-#include "graph/memory_plan.h"
-#include "graph/uses.h"
+#include "graph/layout/layout.h"
 
-/* Buffers are numbered: the graph's inputs, its outputs, then constants and parts of the arena as they are needed. */
 struct lm_cpu_segment {
     const lm_cpu *cpu;
-    const lm_graph *graph;
-    lm_step *steps;
-    lm_step_record *records;
-    int step_count;
-    lm_lifetime *buffers; /* of 0 bytes outside the arena */
-    char **base;
-    int buffer_count;
+    lm_layout layout;
+    lm_step *steps;                     /* one for each of the layout's records */
     size_t tensor_bytes, scratch_bytes; /* the arena holds the tensors, then each thread's scratch */
 };
 
 typedef struct lm_planner {
+    lm_layout layout; /* first, so that lm_plan_copy can find the rest */
     const lm_cpu *cpu;
     const lm_kernels *kernels;
     lm_graph *graph;
-    lm_arena *arena;  /* lives as long as the plan */
-    lm_arena scratch; /* is reset after each node */
-    lm_uses uses;
-    int next_node;         /* the first that no step has taken */
-    lm_view **views;       /* by tensor id */
-    lm_view **rearranged;  /* a copy in another layout that an earlier reader needed */
-    lm_step_record record; /* of the step being built */
-    int *touched, touched_count;
+    lm_arena *arena;      /* lives as long as the plan */
+    lm_arena scratch;     /* is reset after each node */
+    int next_node;        /* the first that no step has taken */
+    lm_view **rearranged; /* a copy in another layout that an earlier reader needed */
     lm_cpu_segment *segment;
 } lm_planner;
 
@@ -46,43 +35,32 @@ static inline int lm_plan_variant(const lm_planner *planner, const lm_node *node
 enum { LM_ANY_LAYOUT = -1, LM_DENSE = -2 };
 
 /* Where the tensor is now, without reading it. */
-lamina_status lm_plan_peek(lm_planner *planner, const lm_tensor *tensor, lm_view *view);
+static inline lamina_status lm_plan_peek(lm_planner *planner, const lm_tensor *tensor, lm_view *view) {
+    return lm_layout_peek(&planner->layout, tensor, view);
+}
+
 /* The step reads the tensor. If its layout does not meet `need`, a step that copies it comes first. */
 lamina_status lm_plan_read(lm_planner *planner, const lm_tensor *tensor, int need, lm_view *view);
 /* The step writes the tensor. The view runs along the innermost axis of `order` and may have gaps further out, since
  * the tensor may lie inside a concatenation or an output. With a NULL `order` it is dense. */
-lamina_status lm_plan_write(lm_planner *planner, const lm_tensor *tensor, const lm_order *order, lm_view *view);
-/* The step's own memory, which its threads share. */
-lamina_status lm_plan_temporary(lm_planner *planner, size_t bytes, lm_view *view);
-/* The step stands for `node`. The node that a builder is called with is taken for it. */
-lamina_status lm_plan_take(lm_planner *planner, const lm_node *node);
+static inline lamina_status lm_plan_write(lm_planner *planner, const lm_tensor *tensor, const lm_order *order,
+                                          lm_view *view) {
+    return lm_layout_write(&planner->layout, tensor, order, view);
+}
+
+/* Completes the step. The node that a builder is called with has been taken for it. */
 lamina_status lm_plan_add(lm_planner *planner, lm_step step);
 
-/* Adds a step that copies `shape` between two views, standing for whatever has been taken. */
-lamina_status lm_plan_copy(lm_planner *planner, const lm_tensor *tensor, const lamina_shape *shape, const lm_view *to,
-                           const lm_view *from);
+lm_copier lm_plan_copy;
 
 /* A builder either plans the node and sets `*planned`, or leaves the plan untouched. The node's tensors are not empty.
  */
 typedef lamina_status lm_step_builder(lm_planner *planner, const lm_node *node, bool *planned);
 
-lm_step_builder lm_plan_alias, lm_plan_concat, lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce,
-    lm_plan_lines, lm_plan_pick, lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_blocks, lm_plan_reference;
+lm_step_builder lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce, lm_plan_lines, lm_plan_pick,
+    lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_reference;
 
 /* ---- For the planner's own files ---- */
-
-lamina_status lm_plan_buffer(lm_planner *planner, size_t bytes, char *data, int *buffer);
-lamina_status lm_plan_set_view(lm_planner *planner, const lm_tensor *tensor, const lm_view *view);
-lamina_status lm_plan_touch(lm_planner *planner, const lm_view *view);
-/* The view that the tensor has, or else gets: inside its final place if it can run along the innermost axis of `order`
- * there, and otherwise packed in that order. */
-lamina_status lm_plan_place(lm_planner *planner, const lm_tensor *tensor, const lm_order *order, lm_view *view);
-/* The part of a Concat's or a Stack's output, at `whole`, that holds input `index`. */
-lm_view lm_joined_part(const lm_node *node, const lm_view *whole, int index);
-/* Whether the node is a Concat or a Stack that only moves stored values. */
-bool lm_can_join(const lm_node *node);
-/* Whether the node's output is its input's bytes in the same order. */
-bool lm_is_reshape(const lm_node *node);
 
 /* How kernels see a float32 or 8-bit tensor. Plain integers have a scale of 1. */
 lm_encoding lm_encoding_of(const lm_tensor *tensor);

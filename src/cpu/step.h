@@ -3,7 +3,7 @@
 
 #include "base/team.h"
 #include "cpu/kernel/kernels.h"
-#include "cpu/view.h"
+#include "graph/layout/view.h"
 
 /* One thread's part in a run. */
 typedef struct lm_step_run {

@@ -66,7 +66,7 @@ static lamina_status find_operands(lm_planner *planner, lm_conv *conv, bool *fou
     for (int i = 2; i < conv->epilogue.operand_count && *found; i++) {
         const lm_tensor *operand = conv->epilogue.operands[i];
         lm_view *view = &conv->operand_views[i];
-        if (!(*found = operand->data || planner->views[operand->id]))
+        if (!(*found = operand->data || planner->layout.views[operand->id]))
             break;
         LM_TRY(lm_plan_peek(planner, operand, view));
         *view = lm_view_broadcast(&operand->shape, view, shape);
@@ -105,7 +105,7 @@ static lamina_status extend_pipeline(lm_planner *planner, lm_conv_pipeline *pipe
         const lm_node *next = graph->nodes[planner->next_node];
         const lm_tensor *between = (*last)->output[0];
         lm_conv *layer = &pipeline->layers[pipeline->count];
-        bool found = lm_sole_reader(&planner->uses, between) == next && leader_of(next)->op == LM_OP_CONV &&
+        bool found = lm_sole_reader(&planner->layout.uses, between) == next && leader_of(next)->op == LM_OP_CONV &&
                      leader_of(next)->input[0] == between && lm_conv_problem_of(leader_of(next), &layer->problem);
         /* A block ends on a dense layer, so a depthwise one never comes third. */
         const bool is_depthwise = found && lm_conv_is_depthwise(&layer->problem);
@@ -115,7 +115,7 @@ static lamina_status extend_pipeline(lm_planner *planner, lm_conv_pipeline *pipe
         if (!found || !gains_from_fusing(planner, layer - 1, layer) ||
             lm_plan_variant(planner, layer->problem.node, "apart", 2))
             break;
-        LM_TRY(lm_plan_take(planner, next));
+        LM_TRY(lm_layout_take(&planner->layout, next));
         planner->next_node++;
         pipeline->count++;
         *last = next;

@@ -218,8 +218,8 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
                                        : lm_conv_strip_offset(conv, lanes, problem->groups, 0);
     lm_weight_store *store = planner->cpu->weights;
     const uint64_t key = key_of(conv, lanes);
-    planner->record.weight_bytes += bytes;
-    planner->record.bytes_read += bytes;
+    planner->layout.record.weight_bytes += bytes;
+    planner->layout.record.bytes_read += bytes;
     if ((conv->packed = lm_weight_store_get(store, key)))
         return LAMINA_OK;
     lm_packed_weights *packed;

@@ -95,7 +95,7 @@ static bool has_kernel(const lm_node *node) {
 
 /* Where a Transpose follows and keeps the rows whole, as when heads are joined, the result is made in its order. */
 static lamina_status order_of_result(const lm_planner *planner, const lm_tensor *output, lm_order *order) {
-    const lm_node *reader = lm_sole_reader(&planner->uses, output);
+    const lm_node *reader = lm_sole_reader(&planner->layout.uses, output);
     if (reader && reader->op == LM_OP_TRANSPOSE)
         LM_TRY(lm_transpose_of(reader, order->axis));
     if (order->axis[output->shape.rank - 1] != output->shape.rank - 1)

@@ -133,8 +133,8 @@ static lamina_status pack(lm_planner *planner, const lm_node *node, int64_t dire
         lm_pack_panels(kernels, &kernels->gemm_float, panels, matrix, words, columns);
         LM_TRY(lm_weight_store_put(planner->cpu->weights, key, panels));
     }
-    planner->record.weight_bytes += bytes;
-    planner->record.bytes_read += bytes;
+    planner->layout.record.weight_bytes += bytes;
+    planner->layout.record.bytes_read += bytes;
     step->product[direction][which] = (lm_gemm){.words = (int)words,
                                                 .weights = panels,
                                                 .initial = initial,

@@ -98,10 +98,10 @@ static void to_image(const lm_tensor *tensor, int channel_axis, bool is_planar, 
 
 /* As it stands, or after one element-wise step, which keeps its layout. */
 static bool is_given_out(const lm_planner *planner, const lm_tensor *tensor) {
-    const lm_node *reader = lm_sole_reader(&planner->uses, tensor);
+    const lm_node *reader = lm_sole_reader(&planner->layout.uses, tensor);
     if (reader && lm_node_is(reader->op == LM_OP_FUSED ? reader->parts[0] : reader, LM_OP_ELEMENTWISE))
         tensor = reader->output[0];
-    return planner->uses.is_output[tensor->id];
+    return planner->layout.uses.is_output[tensor->id];
 }
 
 lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *planned) {

@@ -1,5 +1,5 @@
 /* Chooses where a tensor is written by looking ahead to where it ends up, so that nothing need copy it there. */
-#include "cpu/planner.h"
+#include "graph/layout/layout.h"
 
 enum { MAX_LOOK_AHEAD = 8, MAX_SEARCHED = 64 };
 
@@ -34,52 +34,52 @@ lm_view lm_joined_part(const lm_node *node, const lm_view *whole, int index) {
     return part;
 }
 
-static lamina_status find_place(lm_planner *planner, const lm_tensor *tensor, const lm_order *order, int depth,
+static lamina_status find_place(lm_layout *layout, const lm_tensor *tensor, const lm_order *order, int depth,
                                 place *result);
 
-static lamina_status allocate(lm_planner *planner, const lm_tensor *tensor, const lm_order *order, lm_view *view) {
+static lamina_status allocate(lm_layout *layout, const lm_tensor *tensor, const lm_order *order, lm_view *view) {
     int buffer;
-    LM_TRY(lm_plan_buffer(planner, lm_tensor_bytes(tensor) + 1, NULL, &buffer));
+    LM_TRY(lm_layout_buffer(layout, lm_tensor_bytes(tensor) + 1, NULL, &buffer));
     *view = lm_view_packed(tensor, order, buffer);
     return LAMINA_OK;
 }
 
 /* A concatenation takes its layout from the first of its inputs to be written. */
-static lamina_status place_in_concat(lm_planner *planner, const lm_node *concat, const lm_tensor *tensor,
+static lamina_status place_in_concat(lm_layout *layout, const lm_node *concat, const lm_tensor *tensor,
                                      const lm_order *order, int depth, place *result) {
     const lm_tensor *whole = concat->output[0];
-    if (!planner->views[whole->id]) {
+    if (!layout->views[whole->id]) {
         place outer = {0};
-        LM_TRY(find_place(planner, whole, order, depth + 1, &outer));
+        LM_TRY(find_place(layout, whole, order, depth + 1, &outer));
         if (!outer.found) /* where it is found but runs another way, each input is copied, which the whole would be too
                            */
-            LM_TRY(allocate(planner, whole, order, &outer.view));
-        LM_TRY(lm_plan_set_view(planner, whole, &outer.view));
+            LM_TRY(allocate(layout, whole, order, &outer.view));
+        LM_TRY(lm_layout_set_view(layout, whole, &outer.view));
     }
     int index = 0;
     while (concat->input[index] != tensor)
         index++;
-    *result = (place){true, lm_joined_part(concat, planner->views[whole->id], index)};
+    *result = (place){true, lm_joined_part(concat, layout->views[whole->id], index)};
     return LAMINA_OK;
 }
 
-static lamina_status place_through_reshape(lm_planner *planner, const lm_node *node, const lm_order *order, int depth,
+static lamina_status place_through_reshape(lm_layout *layout, const lm_node *node, const lm_order *order, int depth,
                                            place *result) {
     const lm_tensor *input = node->input[0], *output = node->output[0];
     lm_view view = lm_view_packed(input, order, 0);
     if (!lm_view_reshape(&input->shape, &view, &output->shape, &view)) {
- /* A writer needs only its innermost axis, so the others can take the order that the reshape wants. */
- if (order->axis[input->shape.rank - 1] != input->shape.rank - 1)
-   return LAMINA_OK;
- view = lm_view_dense(output, 0);
-}
+        /* A writer needs only its innermost axis, so the others can take the order that the reshape wants. */
+        if (order->axis[input->shape.rank - 1] != input->shape.rank - 1)
+            return LAMINA_OK;
+        view = lm_view_dense(output, 0);
+    }
     const lm_order after = lm_order_of(output, &view);
-    LM_TRY(find_place(planner, output, &after, depth + 1, result));
+    LM_TRY(find_place(layout, output, &after, depth + 1, result));
     result->found = result->found && lm_view_reshape(&output->shape, &result->view, &input->shape, &result->view);
     return LAMINA_OK;
 }
 
-static lamina_status place_through_transpose(lm_planner *planner, const lm_node *node, const lm_order *order, int depth,
+static lamina_status place_through_transpose(lm_layout *layout, const lm_node *node, const lm_order *order, int depth,
                                              place *result) {
     int perm[LAMINA_MAX_RANK];
     LM_TRY(lm_transpose_of(node, perm));
@@ -89,49 +89,49 @@ static lamina_status place_through_transpose(lm_planner *planner, const lm_node 
         for (int axis = 0; axis < rank; axis++)
             if (perm[axis] == order->axis[i])
                 after.axis[i] = axis;
-    LM_TRY(find_place(planner, node->output[0], &after, depth + 1, result));
+    LM_TRY(find_place(layout, node->output[0], &after, depth + 1, result));
     const lm_view transposed = result->view;
     for (int axis = 0; axis < rank; axis++)
         result->view.stride[perm[axis]] = transposed.stride[axis];
     return LAMINA_OK;
 }
 
-static lamina_status find_place(lm_planner *planner, const lm_tensor *tensor, const lm_order *order, int depth,
+static lamina_status find_place(lm_layout *layout, const lm_tensor *tensor, const lm_order *order, int depth,
                                 place *result) {
-    const lm_graph *graph = planner->graph;
+    const lm_graph *graph = layout->graph;
     for (int i = 0; i < graph->output_count && i < MAX_SEARCHED && !result->found; i++)
         if (graph->outputs[i] == tensor)
             *result = (place){true, lm_view_dense(tensor, graph->input_count + i)};
     if (result->found || depth > MAX_LOOK_AHEAD || !lm_tensor_count(tensor))
         return LAMINA_OK;
-    for (int i = 0; i < lm_reader_count(&planner->uses, tensor); i++) {
-        const lm_node *reader = lm_reader(&planner->uses, tensor, i);
+    for (int i = 0; i < lm_reader_count(&layout->uses, tensor); i++) {
+        const lm_node *reader = lm_reader(&layout->uses, tensor, i);
         if (reader->op == LM_OP_CONCAT && reader->input_count <= MAX_SEARCHED && lm_can_join(reader))
-            return place_in_concat(planner, reader, tensor, order, depth, result);
+            return place_in_concat(layout, reader, tensor, order, depth, result);
     }
-    const lm_node *reader = lm_sole_reader(&planner->uses, tensor);
+    const lm_node *reader = lm_sole_reader(&layout->uses, tensor);
     if (!reader || reader->input[0] != tensor)
         return LAMINA_OK;
     if (lm_is_reshape(reader))
-        return place_through_reshape(planner, reader, order, depth, result);
+        return place_through_reshape(layout, reader, order, depth, result);
     if (reader->op == LM_OP_TRANSPOSE && lm_tensor_same_encoding(tensor, reader->output[0]))
-        return place_through_transpose(planner, reader, order, depth, result);
+        return place_through_transpose(layout, reader, order, depth, result);
     return LAMINA_OK;
 }
 
-lamina_status lm_plan_place(lm_planner *planner, const lm_tensor *tensor, const lm_order *order, lm_view *view) {
-    if (planner->views[tensor->id]) {
-        *view = *planner->views[tensor->id];
+lamina_status lm_layout_place(lm_layout *layout, const lm_tensor *tensor, const lm_order *order, lm_view *view) {
+    if (layout->views[tensor->id]) {
+        *view = *layout->views[tensor->id];
         return LAMINA_OK;
     }
     const lm_order wanted = order ? *order : lm_order_with_inner(tensor, -1);
     place final = {0};
-    LM_TRY(find_place(planner, tensor, &wanted, 0, &final));
+    LM_TRY(find_place(layout, tensor, &wanted, 0, &final));
     *view = final.view;
     /* The very last axis counts even at an extent of 1: a step that writes channels last relies on it. */
     const int inner = tensor->shape.rank ? wanted.axis[tensor->shape.rank - 1] : -1;
     const bool fits = order ? lm_view_runs_along(tensor, view, inner) : lm_view_is_dense(tensor, view);
     if (!final.found || !fits)
-        LM_TRY(allocate(planner, tensor, &wanted, view));
-    return lm_plan_set_view(planner, tensor, view);
+        LM_TRY(allocate(layout, tensor, &wanted, view));
+    return lm_layout_set_view(layout, tensor, view);
 }

@@ -1,4 +1,4 @@
-#include "cpu/view.h"
+#include "graph/layout/view.h"
 
 #include <stdlib.h>
 
