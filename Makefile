@@ -53,7 +53,7 @@ lint: dev
 	$(python) -m ruff format --check
 	$(python) -m ruff check
 	$(python) -m mypy
-	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD) '^$(CURDIR)/(src|python)/' >$(BUILD)/tidy.log 2>&1 || \
+	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD) '^$(CURDIR)/(src|python|tests)/' >$(BUILD)/tidy.log 2>&1 || \
 		{ grep -vE 'clang-tidy.* -p=|warnings? generated' $(BUILD)/tidy.log; false; }
 
 # Older sanitizer runtimes cannot start under the address randomisation of newer kernels: hence setarch.

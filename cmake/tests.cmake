@@ -52,3 +52,10 @@ target_compile_definitions(fail_allocations PRIVATE LM_ARENA_BLOCK_BYTES=1)
 target_include_directories(fail_allocations PRIVATE tests)
 target_link_libraries(fail_allocations PRIVATE lamina_engine)
 target_link_options(fail_allocations PRIVATE LINKER:--wrap=aligned_alloc,--wrap=calloc,--wrap=free,--wrap=malloc,--wrap=realloc)
+
+# The fuzz targets need clang to link. Compiled here too, they meet the warnings and the linter.
+add_library(fuzz_sources OBJECT tests/fuzz/fuzz.c tests/fuzz/mutate.c tests/fuzz/report_fuzz.c)
+target_compile_definitions(fuzz_sources PRIVATE FUZZ_FORMAT="onnx")
+target_include_directories(fuzz_sources SYSTEM PRIVATE ${generated})
+target_include_directories(fuzz_sources PRIVATE tests)
+target_link_libraries(fuzz_sources PRIVATE lamina_engine)

@@ -38,6 +38,20 @@ int64_t lm_integer_bias(const lm_tensor *bias, int64_t channel, float sum_scale)
  * carry the scales and zero points. One whose value is not known yet is taken as 1 or 0. */
 lamina_status lm_inner_node_of(const lm_node *node, lm_arena *arena, lm_node *inner);
 
+/* The Split or Unstack, with its outputs omitted, that gives the items of a SplitToSequence whose sizes have data. */
+lamina_status lm_sequence_split_of(const lm_node *node, lm_arena *arena, lm_node *split);
+
+/* An Einsum that reorders one tensor's axes, or is one batched product of two. */
+typedef struct lm_einsum_form {
+    int64_t operand_order[2][LAMINA_MAX_RANK]; /* to batch, rows, depth; and to batch, depth, columns */
+    int64_t batch, rows, depth, columns;
+    lamina_shape product;                  /* its axes in the order batch, rows, columns */
+    int64_t result_order[LAMINA_MAX_RANK]; /* of the product's axes, or of the one tensor's */
+} lm_einsum_form;
+
+/* Of an inferred node. False for any other equation. */
+bool lm_einsum_form_of(const lm_node *node, lm_einsum_form *form);
+
 /* A possibly negative axis, as an index below `rank`. */
 lamina_status lm_resolve_axis(int64_t axis, int rank, int *resolved);
 

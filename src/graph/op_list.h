@@ -144,9 +144,9 @@ typedef enum lm_op {
     LM_OP_BATCH_TO_SPACE,   /* (x, block shape, crops) */
     LM_OP_SPACE_TO_BATCH,   /* (x, block shape, paddings) */
 
-    /* Windows and matrices. "weight_layout" is "OHWI" or "IHWO" where it is not ONNX's; a "group" of 0 is inferred from
-     * the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range; see lm_hybrid) to
-     * meet quantised weights. */
+    /* Windows and matrices. "weight_layout" is "OHWI", "IHWO" or "HWIO" where it is not ONNX's; a "group" of 0 is
+     * inferred from the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range; see
+     * lm_hybrid) to meet quantised weights. */
     LM_OP_AFFINE_GRID,
     LM_OP_ATTENTION,
     LM_OP_AVERAGE_POOL,
@@ -202,6 +202,16 @@ typedef enum lm_op {
     /* (boxes, scores, limit, overlap, score threshold, soft sigma): gives `limit` indices, padded with zeros, then
      * their scores if there is a sigma, then their count. */
     LM_OP_PADDED_SUPPRESSION,
+
+    /* A sequence is a tensor of bytes, into which its tensors are packed. */
+    LM_OP_CONCAT_FROM_SEQUENCE,
+    LM_OP_SEQUENCE_AT,
+    LM_OP_SEQUENCE_CONSTRUCT,
+    LM_OP_SEQUENCE_EMPTY,
+    LM_OP_SEQUENCE_ERASE,
+    LM_OP_SEQUENCE_INSERT,
+    LM_OP_SEQUENCE_LENGTH,
+    LM_OP_SPLIT_TO_SEQUENCE,
 
     /* Recurrence and control flow. What a subgraph uses of outer graphs follows the node's other inputs, "captures" of
      * them, and follows the subgraph's own inputs in the same order. */

@@ -33,6 +33,9 @@ lm_expander lm_expand_quantised_move;
 lm_expander lm_expand_batch_normalization;
 lm_expander lm_expand_group_normalization;
 lm_expander lm_expand_constant_if;
+lm_expander lm_expand_cast_like;
+lm_expander lm_expand_sequence_item;
+lm_expander lm_expand_einsum;
 
 /* Each rewrites the node if it is the last of its pattern. */
 typedef lamina_status lm_pattern(lm_graph *graph, lm_node *node);

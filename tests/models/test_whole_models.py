@@ -4,6 +4,7 @@ import platform
 from functools import cached_property
 
 import numpy as np
+import onnx
 import pytest
 from detections import candidates, corners, map50, missing, suppress
 from layers import layer_steps
@@ -20,6 +21,7 @@ from recipes import (
 import lamina
 from bench import families, networks
 from support import corpus_path, run_lamina
+from support.integer_form import integer_form
 from support.judge import ModelFile
 from support.onnx_models import named
 from support.pictures import imagenet, letterbox, stretch
@@ -108,12 +110,12 @@ def test_each_layer_is_within_one_step(name):
     assert {layer: count for layer, count in steps.items() if count > 1} == {}
 
 
-def assert_same_bits(name, variants):
+def assert_same_bits(name, variants, rewrite=lambda path: path):
     subject = Subject(name)
     feed = subject.feed(five_pictures()[1])
     expected = subject.run(feed)
     for options in variants:
-        for one, other in zip(run_lamina(subject.model.path, feed, **options), expected, strict=True):
+        for one, other in zip(run_lamina(rewrite(subject.model.path), feed, **options), expected, strict=True):
             np.testing.assert_array_equal(one, other, err_msg=str(options), strict=True)
 
 
@@ -129,7 +131,9 @@ def test_integer_results_do_not_depend_on_options(name):
 @pytest.mark.full
 @pytest.mark.parametrize("name", INTEGER)
 def test_integer_results_are_those_of_the_plain_definitions(name):
-    assert_same_bits(name, [{"isa": "reference"}])
+    """The references run QDQ as it is written, in float, so they are given its integer form."""
+    is_qdq = "qdq" in name or name.startswith("st_")
+    assert_same_bits(name, [{"isa": "reference"}], lambda path: integer_form(onnx.load(path)) if is_qdq else path)
 
 
 @pytest.mark.full

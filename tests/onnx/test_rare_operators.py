@@ -78,6 +78,11 @@ def test_roi_align_of_regions_that_overhang_or_have_no_size():
         ("...ij,...jk->...ki", [(2, 1, 3, 4), (1, 5, 4, 2)]),
         ("iij,k->kj", [(3, 3, 4), (2,)]),
         ("ba", [(3, 4)]),
+        ("i...j->...ji", [(2, 3, 4, 5)]),
+        ("i,i", [(5,), (5,)]),
+        ("ab,c->cab", [(2, 3), (4,)]),
+        ("abk,bc->ca", [(2, 3, 5), (3, 4)]),
+        ("iij,jk->ik", [(3, 3, 4), (4, 2)]),
     ],
 )
 def test_einsum(equation, shapes):

@@ -112,8 +112,6 @@ def variants():
     yield "matmul", quantised("QLinearMatMul", matrix, *a, *columns, *y, domain="")
     yield "gemm", quantised("QGemm", matrix, *a, columns[0].T, *columns[1:], bias, *y, transB=1)
     yield "gemm_to_float", quantised("QGemm", matrix, *a, *columns, bias, dtype=f32)
-    operands = columns[0], a[0], columns[1], a[1], columns[2]
-    yield "matmul_to_float", quantised("MatMulIntegerToFloat", matrix, *operands, dtype=f32)
     yield "add", quantised("QLinearAdd", x, *a, stored(4, 1, 1), *b, *y)
     yield "mul", quantised("QLinearMul", x, *a, stored(1, 4, 6, 5), *b, *y)
     yield "sigmoid", quantised("QLinearSigmoid", x, *a, *unit)
@@ -133,10 +131,102 @@ def variants():
     yield "dequantize", quantised("DequantizeLinear", x, *a, dtype=f32)
     for op in ("Gelu", "FastGelu", "QuickGelu"):
         yield op, one(op, 12, image, domain=MICROSOFT)
+    yield "root_mean_square", one("SimplifiedLayerNormalization", 12, image, floats(5), epsilon=0.1)
+
+
+def contributed(op, *inputs, opset=12, **attributes):
+    return one(op, opset, *inputs, domain=MICROSOFT, **attributes)
+
+
+def spelt_out():
+    """Operators that the reader replaces by several standard ones."""
     conv = image, floats(3, 4, 3, 3), floats(3)
-    yield "fused_relu", one("FusedConv", 12, *conv, activation="Relu", domain=MICROSOFT)
-    yield "fused_clip", one("FusedConv", 12, *conv, activation="Clip", activation_params=[0.0, 6], domain=MICROSOFT)
-    yield "fused_gemm", one("FusedGemm", 12, floats(2, 5), floats(5, 3), floats(3), activation="Relu", domain=MICROSOFT)
+    for name, parameters in {"Relu": 0, "Sigmoid": 0, "LeakyRelu": 1, "HardSigmoid": 2, "Clip": 2}.items():
+        options = {"activation": name, "activation_params": [0.25, 0.75][:parameters] or None}
+        yield f"conv_{name}", contributed("FusedConv", *conv, **options)
+        yield f"conv_sum_{name}", contributed("FusedConv", *conv, floats(1, 3, 4, 3), opset=10, **options)
+    gemm = floats(2, 5), floats(3, 5), floats(3)
+    yield "gemm_tanh", contributed("FusedGemm", *gemm, transB=1, activation="Tanh")
+    yield "gemm_leaky", contributed("FusedGemm", *gemm[:2], transB=1, activation="LeakyRelu", activation_alpha=0.3)
+    for flags in range(16):
+        options = {
+            name: flags >> bit & 1 for bit, name in enumerate(["transA", "transB", "transBatchA", "transBatchB"])
+        }
+        cubes = floats(3, 3, 3), floats(3, 3, 3)
+        yield f"matmul_{flags}", contributed("FusedMatMul", *cubes, alpha=0.5 + flags % 2 / 2, **options)
+    for op in ("BiasGelu", "FastGelu"):
+        yield f"biased_{op}", contributed(op, image, floats(5))
+    tokens, vectors = floats(2, 5, 8), [floats(8) for _ in range(3)]
+    with_sum = {"y": f32, "": f32, " ": f32, "sum": f32}
+    for op, count in (("SkipLayerNormalization", 3), ("SkipSimplifiedLayerNormalization", 2)):
+        yield f"{op}_bare", contributed(op, tokens, floats(2, 5, 8), vectors[0])
+        model, feed = contributed(op, tokens, floats(2, 5, 8), *vectors[:count], epsilon=0.1, outputs=with_sum)
+        model.graph.node[0].output[2] = ""
+        del model.graph.output[1:3]
+        yield op, (model, feed)
+
+    weights, scales, zeros = stored(8, 24), abs(floats(24)) / 200, stored(24)
+    yield "dynamic_matmul", contributed("DynamicQuantizeMatMul", tokens, weights, scales, zeros, floats(24))
+    yield "dynamic_matmul_bare", contributed("DynamicQuantizeMatMul", tokens, weights, scales[0])
+    x, scale, zero = stored(2, 5, 8), f32(0.02), np.uint8(120)
+    yield "matmul_to_float", contributed("MatMulIntegerToFloat", x, weights, scale, scales, zero, zeros, floats(24))
+    yield "attention", contributed("Attention", tokens, floats(8, 24), floats(24), num_heads=2)
+    biased = floats(8, 24), floats(24), None, None, floats(1, 4, 5, 5)
+    yield "attention_biased", contributed("Attention", tokens, *biased, num_heads=4, scale=0.2)
+    operands = weights, floats(24), scale, scales, None, zero, zeros
+    yield "attention_quantised", contributed("QAttention", x, *operands, num_heads=2)
+    memory = floats(2, 3, 8), floats(2, 3, 8), floats(24)
+    yield "cross_attention", contributed("MultiHeadAttention", tokens, *memory, num_heads=2)
+    yield "image_scaler", one("ImageScaler", 7, image, scale=0.5, bias=[1.0, 2, 3, 4])
+    yield "affine", one("Affine", 7, image, alpha=0.5, beta=2.0)
+
+
+def stored_weights():
+    for name, indices in {"places": [1, 7, 29], "coordinates": [[0, 1], [1, 2], [5, 4]]}.items():
+        model, feed = graph([make_node("Add", ["x", "k"], ["y"])], {"x": image})
+        parts = numpy_helper.from_array(floats(3), "k"), numpy_helper.from_array(np.int64(indices))
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [6, 5]))
+        yield f"sparse_{name}", (model, feed)
+    for code, low in ((TensorProto.INT4, -8), (TensorProto.UINT4, 0)):
+        nodes = [make_node("DequantizeLinear", list("wsz"), ["k"]), make_node("MatMul", ["x", "k"], ["y"])]
+        model, feed = graph(nodes, {"x": image}, {"s": abs(floats(3))}, 21)
+        for name, shape in {"w": (5, 3), "z": (3,)}.items():
+            model.graph.initializer.append(helper.make_tensor(name, code, shape, random.integers(low, low + 16, shape)))
+        yield f"four_bits_from_{low}", (model, feed)
+
+
+def sequences():
+    positions = {"one": np.int64(1), "last": np.int64(-1)}
+    for name, sizes in {"slices": None, "equal": np.int64(4), "listed": np.int64([1, 2, 3])}.items():
+        keeps = int(sizes is not None)
+        nodes = [
+            make_node("SplitToSequence", ["x", "sizes" * keeps], ["list"], axis=2, keepdims=keeps),
+            make_node("SequenceAt", ["list", "last"], ["y"]),
+            make_node("SequenceErase", ["list", "one"], ["rest"]),
+            make_node("SequenceInsert", ["rest", "y", "one"], ["changed"]),
+            make_node("ConcatFromSequence", ["changed"], ["z"], axis=2, new_axis=1 - keeps),
+        ]
+        constants = positions | ({} if sizes is None else {"sizes": sizes})
+        yield f"sequence_of_{name}", graph(nodes, {"x": image}, constants, 13, {"y": f32, "z": f32})
+
+    step = [
+        make_node("Identity", ["go"], ["on"]),
+        make_node("SequenceAt", ["given", "i"], ["item"]),
+        make_node("SequenceInsert", ["seen", "item", "zero"], ["more"]),
+    ]
+    truth = TensorProto.BOOL, []
+    body = subgraph(step, {"on": truth}, {"i": (TensorProto.INT64, []), "go": truth})
+    body.input.append(helper.make_tensor_sequence_value_info("seen", TensorProto.FLOAT, None))
+    body.output.append(helper.make_tensor_sequence_value_info("more", TensorProto.FLOAT, None))
+    nodes = [
+        make_node("SequenceConstruct", ["x", "k"], ["given"]),
+        make_node("SequenceLength", ["given"], ["count"]),
+        make_node("SequenceEmpty", [], ["none"]),
+        make_node("Loop", ["count", "yes", "none"], ["reversed"], body=body),
+        make_node("ConcatFromSequence", ["reversed"], ["y"], axis=1),
+    ]
+    constants = {"k": floats(1, 3, 6, 5), "yes": np.array(True), "zero": np.int64(0)}
+    yield "sequence_through_a_loop", graph(nodes, {"x": image}, constants, 13)
 
 
 def with_functions(case, *functions):
@@ -207,5 +297,6 @@ def structures():
 
 OLD_OPSETS = dict(old_opsets())
 VARIANTS = dict(variants())
-STRUCTURES = dict(structures()) | dict(functions())
-CASES = OLD_OPSETS | VARIANTS | STRUCTURES
+STRUCTURES = dict(structures()) | dict(functions()) | dict(stored_weights()) | dict(sequences())
+SPELT_OUT = dict(spelt_out())
+CASES = OLD_OPSETS | VARIANTS | STRUCTURES | SPELT_OUT

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx import TensorProto
 from onnx.helper import make_node
-from onnx_cases import branch, call, f32, floats, function, graph, image, one, subgraph, with_functions
+from onnx_cases import CASES, branch, call, f32, floats, function, graph, image, one, subgraph, with_functions
 
 import lamina
 from support import assert_close, run_lamina
@@ -108,6 +108,17 @@ def test_constant_of_the_wrong_size(dims, cause, refusal):
     model = model_of(make_node("Add", ["x", "k"], ["y"]), constants={"k": floats(2)})
     model.graph.initializer[0].dims[:] = dims
     assert cause in refusal(model)
+
+
+@pytest.mark.parametrize(("dims", "cause"), [([5, 5], "outside shape 5x5"), ([1 << 15, 1 << 15], "limit of 2048 MiB")])
+def test_sparse_weights_of_the_wrong_size(dims, cause, refusal):
+    model = onnx.ModelProto.FromString(CASES["sparse_places"][0].SerializeToString())
+    model.graph.sparse_initializer[0].dims[:] = dims
+    assert cause in refusal(model)
+
+
+def test_bytes_that_are_no_sequence(refusal):
+    assert "is not a sequence" in refusal(one("SequenceAt", 17, np.ones(200, np.int64), np.int64(0))[0])
 
 
 def test_rank_limit(refusal):

@@ -8,10 +8,11 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx.helper import make_node
-from onnx_cases import CASES, VARIANTS, f32, floats, graph, image, one
+from onnx_cases import CASES, VARIANTS, contributed, f32, floats, graph, image, one, stored
 
 import lamina
 from support import assert_close, run_lamina, run_ort
+from support.judge import QUANTISED_TOLERANCE
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -23,6 +24,29 @@ def test_agrees_with_onnx_runtime(name):
             assert abs(actual.astype(int) - expected).max() <= 1
         else:
             assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("scales", [(2,), (2, 64)], ids=["by_direction", "by_gate"])
+def test_dynamically_quantised_lstm(scales):
+    """The limit is that of hybrid models, since the hidden state is not rounded here."""
+    weights = stored(2, 12, 64), stored(2, 16, 64), floats(2, 128), *[None] * 4
+    encodings = [(1 + abs(floats(*scales))) / 900, np.full(scales, 128, np.uint8)] * 2
+    options = {"hidden_size": 16, "direction": "bidirectional", "outputs": dict.fromkeys("yhc", f32)}
+    model, feed = contributed("DynamicQuantizeLSTM", floats(9, 1, 12), *weights, *encodings, **options)
+    assert_close(run_lamina(model, feed), run_ort(model, feed), QUANTISED_TOLERANCE)
+
+
+def test_a_form_that_cannot_be_spelt_out_is_refused_with_its_reason():
+    masked = contributed("Attention", floats(1, 2, 4), floats(4, 12), floats(12), np.int32([1]), num_heads=2)
+    with pytest.raises(lamina.UnsupportedError, match=r"1 unsupported node:\n.*\(Attention\): masks"):
+        run_lamina(*masked)
+
+
+def test_four_bits_are_refused_for_activations():
+    model, feed = graph([make_node("QuantizeLinear", list("xsz"), ["y"])], {"x": image}, {"s": f32(1)}, 21)
+    model.graph.initializer.append(helper.make_tensor("z", TensorProto.INT4, [], [0]))
+    with pytest.raises(lamina.UnsupportedError, match="4 bits"):
+        run_lamina(model, feed)
 
 
 def test_resize_10_rounds_each_axis_by_its_own_direction():

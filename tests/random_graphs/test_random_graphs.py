@@ -10,9 +10,9 @@ from functools import cache
 import numpy as np
 import pytest
 from graph_maker import RandomGraph
-from integer_form import integer_form
 
 from support import assert_close, run_lamina, run_ort
+from support.integer_form import integer_form
 
 FIRST = int(os.environ.get("LAMINA_RANDOM_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("LAMINA_RANDOM_GRAPHS", "600")))

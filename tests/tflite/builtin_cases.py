@@ -97,6 +97,7 @@ def elementwise():
     integers = [fed([7, -7, 7, -7, 0, 3]), fed([2, 2, -2, -2, 5, 3])]
     for name in ("ADD", "MUL", "DIV", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "BITWISE_XOR"):
         yield Case(name, integers, types=FLOAT, outputs=[np.int32])
+    yield Case("RIGHT_SHIFT", [integers[0], fed([1, 1, 0, 2, 5, 31])], types=FLOAT, outputs=[np.int32])
     for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
         yield Case(name, [x(4, 5), x(5)], types=BYTES, outputs=[np.bool_], moves=True)
         yield Case(name, integers, types=FLOAT, outputs=[np.bool_])
@@ -116,6 +117,9 @@ def windows():
         channels = 5 * dilation
         yield Case("DEPTHWISE_CONV_2D", [x(2, 8, 9, 5), weights(1, 3, 3, channels, axis=3), bias(channels)], options)
     yield Case("CONV_2D", [x(1, 5, 5, 6), weights(4, 3, 3, 3), bias(4)], window("Conv2D", SAME))
+    for padding in (SAME, VALID):
+        options = window("Conv3D", padding, (2, 1), strideD=3, dilationWFactor=2, fusedActivationFunction=padding)
+        yield Case("CONV_3D", [x(2, 7, 6, 8, 3), weights(2, 3, 2, 3, 5), bias(5)], options, FLOAT)
     for name, padding in product(("MAX_POOL_2D", "AVERAGE_POOL_2D"), (SAME, VALID)):
         options = window("Pool2D", padding, (2, 3), filterHeight=3, filterWidth=4, fusedActivationFunction=padding)
         yield Case(name, [x(2, 8, 10, 3)], options, moves=True)
@@ -219,6 +223,8 @@ def layouts():
     yield Case("SPLIT", [-1, x(2, 6)], table("SplitOptions", numSplits=3), outputs=[Real] * 3, moves=True)
     yield Case("SPLIT_V", [x(7, 2), [2, -1, 1], 0], table("SplitVOptions", numSplits=3), outputs=[Real] * 3, moves=True)
     yield Case("UNPACK", [x(4, 2, 3)], table("UnpackOptions", num=2, axis=1), outputs=[Real] * 2, moves=True)
+    options = table("ReverseSequenceOptions", seqDim=1, batchDim=0)
+    yield Case("REVERSE_SEQUENCE", [x(3, 5, 2), fed([5, 1, 3])], options, FLOAT)
     yield Case("TILE", [x(2, 3), [2, 3]], types=BYTES, moves=True)
     yield Case("DEPTH_TO_SPACE", [x(1, 2, 3, 8)], table("DepthToSpaceOptions", blockSize=2), BYTES, moves=True)
     yield Case("SPACE_TO_DEPTH", [x(1, 4, 6, 3)], table("SpaceToDepthOptions", blockSize=2), BYTES, moves=True)

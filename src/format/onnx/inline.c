@@ -78,22 +78,16 @@ static lamina_status rename_values(call_frame *frame, onnx_value ***values, size
     return LAMINA_OK;
 }
 
-static onnx_attribute *find_attribute(onnx_attribute *const *attributes, size_t count, const char *name) {
-    for (size_t i = 0; i < count; i++)
-        if (lm_onnx_same(attributes[i]->name, name))
-            return attributes[i];
-    return NULL;
-}
-
 /* Leaves NULL for a reference to an attribute that the call does not set and that has no default. */
 static lamina_status bind_attribute(call_frame *frame, onnx_attribute **attribute, int depth) {
     const onnx_attribute *written = *attribute;
     const onnx_function *function = frame->function;
     if (function && *written->ref_attr_name) {
         LM_TRY(spend(frame->inliner, frame->call->n_attribute + function->n_attribute_proto));
-        *attribute = find_attribute(frame->call->attribute, frame->call->n_attribute, written->ref_attr_name);
+        *attribute = lm_onnx_find_attribute(frame->call->attribute, frame->call->n_attribute, written->ref_attr_name);
         if (!*attribute)
-            *attribute = find_attribute(function->attribute_proto, function->n_attribute_proto, written->ref_attr_name);
+            *attribute =
+                lm_onnx_find_attribute(function->attribute_proto, function->n_attribute_proto, written->ref_attr_name);
         if (!*attribute)
             return LAMINA_OK;
         if ((*attribute)->g)

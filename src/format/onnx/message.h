@@ -13,11 +13,13 @@ typedef Lm__OnnxGraph onnx_graph;
 typedef Lm__OnnxModel onnx_model;
 typedef Lm__OnnxNode onnx_node;
 typedef Lm__OnnxOpset onnx_opset;
+typedef Lm__OnnxSparseTensor onnx_sparse_tensor;
 typedef Lm__OnnxTensor onnx_tensor;
 typedef Lm__OnnxValue onnx_value;
 
 /* For the one operator of the built-in networks that ONNX lacks. */
 #define LM_ONNX_OWN_DOMAIN "lamina"
+#define LM_ONNX_RUNTIME_DOMAIN "com.microsoft"
 
 enum onnx_attribute_type {
     ONNX_FLOAT = 1,
@@ -40,6 +42,7 @@ typedef struct onnx_tensor_record {
     const onnx_value *declared;     /* as an input, an output or an intermediate value */
     const onnx_tensor *initializer; /* with its elements in raw_data, if Lamina has their type */
     const char *unsupported;        /* what it is, if Lamina cannot hold it */
+    bool widened;                   /* from 4 bits to 8, which suits DequantizeLinear alone */
     bool listed_as_input, used;
 } onnx_tensor_record;
 
@@ -49,6 +52,13 @@ typedef struct onnx_node_record {
     const int *slot; /* the node's input for each of the message's, or -1; NULL when they are the same */
     int form_ends;   /* the first opset in which the message would be invalid or mean something else; 0: none */
 } onnx_node_record;
+
+/* Points `pointer` at a new, empty message, as in LM_NEW_MESSAGE(arena, node, node). */
+#define LM_NEW_MESSAGE(arena, pointer, kind) \
+    do { \
+        LM_NEW(arena, pointer, 1); \
+        lm__onnx_##kind##__init(pointer); \
+    } while (0)
 
 /* An attribute of old opsets that is an input from `since` on. */
 typedef struct onnx_moved_attribute {
@@ -69,6 +79,8 @@ bool lm_onnx_is_own_attribute(const char *name);
 /* The operator's attribute that names an element type, or NULL. */
 const char *lm_onnx_type_attribute(lm_op op);
 bool lm_onnx_is_among(const char *name, const char *const *names, int count);
+/* NULL when absent. */
+onnx_attribute *lm_onnx_find_attribute(onnx_attribute *const *attributes, size_t count, const char *name);
 
 /* The tensor itself if it is a constant, the value of the Constant node that makes it, or NULL. */
 const lm_tensor *lm_onnx_constant_of(const lm_tensor *tensor);

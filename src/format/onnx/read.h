@@ -12,13 +12,20 @@ typedef struct onnx_reader {
     lm_map operators;      /* by name */
     lm_map external_files; /* by real path */
     int opset;
-    size_t node_count;
+    size_t node_count, densified_bytes;
 } onnx_reader;
 
 /* Sets the tensor's type, shape and data; the type stays unknown, and the data NULL, where Lamina has no such type.
  * Leaves the elements in the message's raw_data, which the tensor shares. */
 lamina_status lm_onnx_read_tensor(onnx_reader *reader, onnx_tensor *message, lm_tensor *tensor);
 
+/* Makes a tensor that was just read int8 or uint8, if it is of 4 bits. */
+lamina_status lm_onnx_widen_nibbles(onnx_reader *reader, const onnx_tensor *message, lm_tensor *tensor, bool *widened);
+
+/* The message of the same tensor with all its zeros. */
+lamina_status lm_onnx_densify(onnx_reader *reader, const onnx_sparse_tensor *sparse, onnx_tensor **dense);
+
+bool lm_onnx_declares_container(const onnx_value *value);
 /* Sets the type and shape that an input or output declares. */
 lamina_status lm_onnx_read_declaration(onnx_reader *reader, const onnx_value *value, lm_tensor *tensor);
 

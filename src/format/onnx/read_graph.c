@@ -1,5 +1,6 @@
 /* A model's messages to a graph: names become tensors, subgraphs are closed and nodes are put in order. */
 #include "format/onnx/read.h"
+#include "format/onnx/spell.h"
 
 /* No operator has nearly so many, and looking one up takes time in their number. */
 enum { MAX_ATTRIBUTES = 256 };
@@ -51,6 +52,7 @@ static lamina_status use(graph_scope *scope, const char *name, lm_tensor **tenso
             LM_PUSH(scratch, captures->tensors, captures->count, captured);
         }
         LM_TRY(define(scope, name, tensor));
+        record_of(*tensor)->widened = record_of(captured)->widened;
     }
     record_of(*tensor)->used = true;
     return LAMINA_OK;
@@ -62,25 +64,30 @@ static lamina_status mark_unsupported_type(lm_arena *arena, lm_tensor *tensor, i
     return LAMINA_OK;
 }
 
-static lamina_status read_initializers(graph_scope *scope, const onnx_graph *message) {
+static lamina_status read_initializer(graph_scope *scope, onnx_tensor *initializer) {
     lm_tensor *tensor;
-    for (size_t i = 0; i < message->n_initializer; i++) {
-        onnx_tensor *initializer = message->initializer[i];
-        LM_TRY(define(scope, initializer->name, &tensor));
-        LM_TRY_IN(lm_onnx_read_tensor(scope->reader, initializer, tensor), "tensor \"%s\"", tensor->name);
-        record_of(tensor)->initializer = initializer;
-        LM_TRY(mark_unsupported_type(scope->reader->arena, tensor, initializer->data_type));
-    }
+    LM_TRY(define(scope, initializer->name, &tensor));
+    LM_TRY(lm_onnx_read_tensor(scope->reader, initializer, tensor));
+    record_of(tensor)->initializer = initializer;
+    LM_TRY(lm_onnx_widen_nibbles(scope->reader, initializer, tensor, &record_of(tensor)->widened));
+    return mark_unsupported_type(scope->reader->arena, tensor, initializer->data_type);
+}
+
+static lamina_status read_initializers(graph_scope *scope, const onnx_graph *message) {
+    for (size_t i = 0; i < message->n_initializer; i++)
+        LM_TRY_IN(read_initializer(scope, message->initializer[i]), "tensor \"%s\"", message->initializer[i]->name);
     for (size_t i = 0; i < message->n_sparse_initializer; i++) {
-        const onnx_tensor *values = message->sparse_initializer[i]->values;
-        LM_TRY(define(scope, values ? values->name : "", &tensor));
-        record_of(tensor)->unsupported = "sparse";
+        const onnx_sparse_tensor *sparse = message->sparse_initializer[i];
+        onnx_tensor *dense;
+        LM_REQUIRE(sparse->values && sparse->indices, "a sparse tensor lacks its values or their indices");
+        LM_TRY_IN(lm_onnx_densify(scope->reader, sparse, &dense), "tensor \"%s\"", sparse->values->name);
+        LM_TRY(read_initializer(scope, dense));
     }
     return LAMINA_OK;
 }
 
 static bool is_initializer(const lm_tensor *tensor) {
-    return tensor && !record_of(tensor)->declared && (record_of(tensor)->initializer || record_of(tensor)->unsupported);
+    return tensor && !record_of(tensor)->declared && record_of(tensor)->initializer;
 }
 
 static lamina_status read_input(graph_scope *scope, const onnx_value *value) {
@@ -107,6 +114,8 @@ static lamina_status read_output(graph_scope *scope, const onnx_value *value) {
     onnx_tensor_record *record = record_of(tensor);
     if (record->unsupported)
         return lm_unsupported("the tensor is %s", record->unsupported);
+    if (!scope->outer && lm_onnx_declares_container(value))
+        return lm_unsupported("it is a sequence, a map or an optional, not a plain tensor");
     if (tensor->producer)
         LM_TRY(lm_onnx_read_declaration(scope->reader, value, tensor));
     if (!record->declared)
@@ -266,6 +275,7 @@ static lamina_status read_graph(graph_scope *scope, onnx_graph *message) {
     onnx_reader *reader = scope->reader;
     if (scope->depth > LM_MAX_GRAPH_DEPTH)
         return lm_onnx_too_deep();
+    LM_TRY(lm_onnx_spell_out(reader->arena, reader->opset, message));
     reader->node_count += message->n_node;
     if (reader->node_count > LM_MAX_NODES)
         return lm_onnx_too_many_nodes();

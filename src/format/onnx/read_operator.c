@@ -261,6 +261,8 @@ static lamina_status read_supported(onnx_reader *reader, lm_graph *graph, lm_nod
         const onnx_tensor_record *input = node->input[i] ? node->input[i]->record : NULL;
         if (input && input->unsupported)
             return lm_unsupported("input \"%s\" is %s", node->input[i]->name, input->unsupported);
+        if (input && input->widened && i < (int)message->n_input && !lm_onnx_same(message->op_type, "DequantizeLinear"))
+            return lm_unsupported("input \"%s\" is of 4 bits, which only weights may be", node->input[i]->name);
     }
     const lm_op *op = NULL;
     if (lm_onnx_is_standard(message->domain)) {

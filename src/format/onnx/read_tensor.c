@@ -3,7 +3,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw data is used as it stands");
 
-enum { LOCATION_EXTERNAL = 1 };
+enum { LOCATION_EXTERNAL = 1, TYPE_UINT4 = 21, TYPE_INT4 };
 
 static lamina_status set_rank(size_t rank, lamina_shape *shape) {
     *shape = (lamina_shape){.rank = (int)rank};
@@ -38,12 +38,16 @@ static void list_to_raw(onnx_tensor *message, lamina_type type) {
     message->raw_data = (ProtobufCBinaryData){list.count * size, bytes};
 }
 
+static lamina_status read_shape(const int64_t *dims, size_t rank, lamina_shape *shape) {
+    LM_TRY(set_rank(rank, shape));
+    for (int axis = 0; axis < shape->rank; axis++)
+        shape->dim[axis] = dims[axis];
+    return lm_shape_check(shape);
+}
+
 lamina_status lm_onnx_read_tensor(onnx_reader *reader, onnx_tensor *message, lm_tensor *tensor) {
     tensor->type = lm_onnx_type(message->data_type);
-    LM_TRY(set_rank(message->n_dims, &tensor->shape));
-    for (int axis = 0; axis < tensor->shape.rank; axis++)
-        tensor->shape.dim[axis] = message->dims[axis];
-    LM_TRY(lm_shape_check(&tensor->shape));
+    LM_TRY(read_shape(message->dims, message->n_dims, &tensor->shape));
     const size_t bytes = tensor->type ? lm_tensor_bytes(tensor) : SIZE_MAX;
     if (message->data_location == LOCATION_EXTERNAL) {
         LM_TRY(lm_onnx_read_external(reader, message, bytes, &message->raw_data));
@@ -67,6 +71,66 @@ lamina_status lm_onnx_read_tensor(onnx_reader *reader, onnx_tensor *message, lm_
         message->raw_data.data[i] = message->raw_data.data[i] != 0;
     tensor->data = message->raw_data.data;
     return LAMINA_OK;
+}
+
+lamina_status lm_onnx_widen_nibbles(onnx_reader *reader, const onnx_tensor *message, lm_tensor *tensor, bool *widened) {
+    *widened = message->data_type == TYPE_UINT4 || message->data_type == TYPE_INT4;
+    if (!*widened)
+        return LAMINA_OK;
+    const size_t count = (size_t)lm_tensor_count(tensor), raw = message->raw_data.len;
+    LM_REQUIRE((raw ? raw : message->n_int32_data) == (count + 1) / 2, "does not hold %zu values of 4 bits", count);
+    const int sign = message->data_type == TYPE_INT4 ? 8 : 0;
+    tensor->type = sign ? LAMINA_INT8 : LAMINA_UINT8;
+    LM_TRY(lm_tensor_alloc(tensor, reader->arena));
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t pair = raw ? message->raw_data.data[i / 2] : (uint8_t)message->int32_data[i / 2];
+        ((int8_t *)tensor->data)[i] = (int8_t)(((pair >> 4 * (i % 2) & 15) ^ sign) - sign);
+    }
+    return LAMINA_OK;
+}
+
+/* A row of `indices` is an element's coordinates, or one number: its place. */
+static lamina_status place_of(const lm_tensor *indices, int64_t row, const lamina_shape *shape, int64_t *place) {
+    const lamina_shape space = indices->shape.rank == 2 ? *shape : LM_SHAPE(lm_shape_count(shape));
+    *place = 0;
+    for (int axis = 0; axis < space.rank; axis++) {
+        const int64_t index = lm_tensor_int(indices, row * space.rank + axis);
+        LM_REQUIRE(index >= 0 && index < space.dim[axis], "an index is outside shape %s", lm_shape_format(shape).text);
+        *place = *place * space.dim[axis] + index;
+    }
+    return LAMINA_OK;
+}
+
+lamina_status lm_onnx_densify(onnx_reader *reader, const onnx_sparse_tensor *sparse, onnx_tensor **dense) {
+    lm_tensor values = {0}, indices = {0}, whole = {0};
+    LM_TRY(lm_onnx_read_tensor(reader, sparse->values, &values));
+    LM_TRY(lm_onnx_read_tensor(reader, sparse->indices, &indices));
+    LM_TRY(read_shape(sparse->dims, sparse->n_dims, &whole.shape));
+    if (!(whole.type = values.type))
+        return lm_unsupported("is sparse and of type %s", lm_onnx_type_name(sparse->values->data_type));
+    const int64_t count = lm_tensor_count(&values);
+    LM_REQUIRE(indices.type && lm_tensor_count(&indices) == count * (indices.shape.rank == 2 ? whole.shape.rank : 1),
+               "its indices do not match its values");
+    const size_t size = lamina_type_size(values.type), bytes = lm_tensor_bytes(&whole);
+    reader->densified_bytes += bytes;
+    if (reader->densified_bytes >= LM_MAX_MODEL_BYTES)
+        return lm_fail(LAMINA_ERROR_LIMIT, "sparse weights expand past the limit of %zu MiB", LM_MAX_MODEL_BYTES >> 20);
+    uint8_t *data;
+    LM_NEW(reader->arena, data, bytes);
+    for (int64_t i = 0, place; i < count; i++) {
+        LM_TRY(place_of(&indices, i, &whole.shape, &place));
+        memcpy(data + (size_t)place * size, (const char *)values.data + (size_t)i * size, size);
+    }
+    LM_ALLOCATED(*dense = lm_arena_copy(reader->arena, sparse->values, 1, sizeof **dense));
+    (*dense)->dims = sparse->dims;
+    (*dense)->n_dims = sparse->n_dims;
+    (*dense)->raw_data = (ProtobufCBinaryData){bytes, data};
+    return LAMINA_OK;
+}
+
+bool lm_onnx_declares_container(const onnx_value *value) {
+    const Lm__OnnxType *type = value->type;
+    return type && (type->has_sequence_type || type->has_map_type || type->has_optional_type);
 }
 
 lamina_status lm_onnx_read_declaration(onnx_reader *reader, const onnx_value *value, lm_tensor *tensor) {

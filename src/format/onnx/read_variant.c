@@ -1,5 +1,6 @@
 /* Operators that are another one in disguise: the QLinear family, and what ONNX Runtime's tools write. */
 #include "format/onnx/read.h"
+#include "format/onnx/spell.h"
 #include "graph/op.h"
 
 enum { MAX_VARIANT_INPUTS = 9, TRIPLE = 3 };
@@ -18,7 +19,6 @@ static const variant_row variants[] = {
     {"QLinearConv", LM_OP_CONV, 3, 9, {0, 1, 2, 3, 4, 5, 9, 10, 6}, true},
     {"QLinearMatMul", LM_OP_MATMUL, 2, 8, {0, 1, 2, 3, 4, 5, 6, 7}, true},
     {"QGemm", LM_OP_GEMM, 3, 9, {0, 1, 2, 3, 4, 5, 6, 9, 10}, false},
-    {"MatMulIntegerToFloat", LM_OP_MATMUL, 2, 6, {0, 3, 1, 4, 2, 5}, false},
     {"QLinearAdd", LM_OP_ADD, 2, 8, {0, 1, 2, 3, 4, 5, 6, 7}, false},
     {"QLinearMul", LM_OP_MUL, 2, 8, {0, 1, 2, 3, 4, 5, 6, 7}, false},
     {"QLinearWhere", LM_OP_WHERE, 3, 9, {0, 3, 4, 5, 6, 7, 8, 9, 10}, false},
@@ -33,11 +33,10 @@ static const variant_row variants[] = {
     {"Gelu", LM_OP_GELU, 0, 1, {0}, false},
     {"FastGelu", LM_OP_GELU, 0, 1, {0}, false},
     {"QuickGelu", LM_OP_SWISH, 0, 1, {0}, false},
-    {"FusedConv", LM_OP_CONV, 0, 3, {0}, false},
-    {"FusedGemm", LM_OP_GEMM, 0, 3, {0}, false},
     {"NhwcMaxPool", LM_OP_MAX_POOL, 0, 1, {0}, false},
     {"GridSample", LM_OP_GRID_SAMPLE, 0, 2, {0}, false},
     {"Trilu", LM_OP_TRILU, 0, 2, {0}, false},
+    {"SimplifiedLayerNormalization", LM_OP_RMS_NORMALIZATION, 0, 2, {0}, true},
 };
 
 static lamina_status make_qlinear(lm_arena *arena, lm_node *node, lm_op op) {
@@ -58,26 +57,11 @@ static lamina_status read_qlinear_concat(lm_arena *arena, lm_node *node, onnx_no
     return make_qlinear(arena, node, LM_OP_CONCAT);
 }
 
-static lamina_status read_activation(lm_arena *arena, lm_node *node) {
-    const char *activation = lm_attr_string(node, "activation", "");
-    const lm_attr *bounds = lm_attr_find(node, "activation_params", LM_ATTR_FLOATS);
-    if (lm_onnx_same(activation, "Clip") && bounds && bounds->count == 2) {
-        const float low = bounds->floats[0], high = bounds->floats[1];
-        LM_TRY(lm_attr_set_float(node, arena, "clamp_min", low));
-        return lm_attr_set_float(node, arena, "clamp_max", high);
-    }
-    if (lm_onnx_same(activation, "Relu"))
-        return lm_attr_set_float(node, arena, "clamp_min", 0);
-    return *activation ? lm_unsupported("a fused %s is not supported", activation) : LAMINA_OK;
-}
-
 static lamina_status read_options(lm_graph *graph, lm_node *node, const variant_row *variant) {
     lm_arena *arena = graph->arena;
     if (lm_attr_int(node, "channels_last", 0) || variant->op == LM_OP_MAX_POOL)
         LM_TRY(lm_attr_set_int(node, arena, "channel_axis", -1));
     switch (variant->op) {
-    case LM_OP_CONV:
-    case LM_OP_GEMM: return read_activation(arena, node);
     case LM_OP_SOFTMAX: return lm_attr_set_int(node, arena, "flatten", lm_attr_int(node, "opset", 13) < 13);
     case LM_OP_REDUCE_MEAN:
         return lm_onnx_move_attribute(graph, node, &(onnx_moved_attribute){.name = "axes", .input = TRIPLE});
@@ -104,7 +88,7 @@ static lamina_status read_as(lm_graph *graph, lm_node *node, onnx_node_record *r
 
 lamina_status lm_onnx_read_variant(lm_graph *graph, lm_node *node, onnx_node_record *record) {
     const char *domain = record->message->domain;
-    const bool standard = lm_onnx_is_standard(domain), microsoft = lm_onnx_same(domain, "com.microsoft");
+    const bool standard = lm_onnx_is_standard(domain), microsoft = lm_onnx_same(domain, LM_ONNX_RUNTIME_DOMAIN);
     if (microsoft && lm_onnx_same(node->source_op, "QLinearConcat"))
         return read_qlinear_concat(graph->arena, node, record);
     if (lm_onnx_same(domain, LM_ONNX_OWN_DOMAIN) &&
@@ -115,6 +99,11 @@ lamina_status lm_onnx_read_variant(lm_graph *graph, lm_node *node, onnx_node_rec
     for (const variant_row *variant = variants; variant < variants + LM_COUNT(variants); variant++)
         if ((microsoft || (standard && variant->standard)) && lm_onnx_same(node->source_op, variant->name))
             return read_as(graph, node, record, variant);
+    const onnx_spelling_row *spelling = lm_onnx_spelling_of(record->message);
+    if (spelling && spelling->refusal)
+        return lm_unsupported("%s", spelling->refusal);
+    if (lm_onnx_same(domain, LM_ONNX_RUNTIME_DOMAIN ".nchwc"))
+        return lm_unsupported("ONNX Runtime laid it out for one processor; use the model from before it was optimised");
     return standard ? lm_unsupported("the operator is not implemented")
                     : lm_unsupported("the operator, of domain \"%s\", is not implemented", domain);
 }

@@ -92,6 +92,9 @@ bool lm_onnx_has_operator(lm_op op) {
     case LM_OP_PADDED_SUPPRESSION:
     case LM_OP_SEQUENCE_LSTM:
     case LM_OP_WHILE:
+    case LM_OP_ATAN2:
+    case LM_OP_UPDATE_SLICE:
+    case LM_OP_BROADCAST_SHAPES:
     case LM_OP_DETECTION_POST_PROCESS: return false;
     default: return true;
     }
@@ -119,6 +122,13 @@ bool lm_onnx_is_among(const char *name, const char *const *names, int count) {
         if (lm_onnx_same(name, names[i]))
             return true;
     return false;
+}
+
+onnx_attribute *lm_onnx_find_attribute(onnx_attribute *const *attributes, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (lm_onnx_same(attributes[i]->name, name))
+            return attributes[i];
+    return NULL;
 }
 
 const lm_tensor *lm_onnx_constant_of(const lm_tensor *tensor) {

@@ -29,13 +29,6 @@ typedef struct graph_writer {
     written_tensor *tensors; /* by id */
 } graph_writer;
 
-/* Points `pointer` at a new, empty message, as in LM_NEW_MESSAGE(arena, node, node). */
-#define LM_NEW_MESSAGE(arena, pointer, kind) \
-    do { \
-        LM_NEW(arena, pointer, 1); \
-        lm__onnx_##kind##__init(pointer); \
-    } while (0)
-
 /* `wanted`, or the like of it if that is among `taken`. */
 lamina_status lm_onnx_claim_name(onnx_writer *writer, lm_map *taken, const char *wanted, char **name);
 

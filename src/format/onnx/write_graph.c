@@ -31,6 +31,7 @@ lamina_status lm_onnx_tensor_message(lm_arena *arena, const lm_tensor *constant,
     *message = tensor;
     if (!constant->data) /* of a type that Lamina does not have */
         return LAMINA_OK;
+    tensor->n_int32_data = 0;
     tensor->n_dims = (size_t)constant->shape.rank;
     LM_ALLOCATED(tensor->dims = lm_arena_copy(arena, constant->shape.dim, tensor->n_dims, sizeof(int64_t)));
     tensor->has_data_type = tensor->has_raw_data = true;
@@ -104,10 +105,7 @@ lamina_status lm_onnx_use_tensor(graph_writer *writer, const lm_tensor *tensor, 
         return LAMINA_OK;
     const onnx_tensor_record *record = record_of(tensor);
     LM_TRY(lm_onnx_define_tensor(writer, tensor, name));
-    if (!tensor->data && !record->initializer) { /* a sparse one stays in the graph's own record */
-        LM_REQUIRE(record->unsupported, "tensor \"%s\" is used before it is defined", tensor->name);
-        return LAMINA_OK;
-    }
+    LM_REQUIRE(tensor->data || record->initializer, "tensor \"%s\" is used before it is defined", tensor->name);
     /* Other engines let a caller override such a weight, and compute differently for that. */
     if (record->listed_as_input && writer->model->keeps_overrides)
         LM_TRY(declare(writer, tensor, &writer->message->input, &writer->message->n_input));
@@ -156,11 +154,8 @@ lamina_status lm_onnx_write_graph(onnx_writer *model, const lm_graph *graph, cha
     graph_writer writer = {.model = model, .arena = model->arena};
     LM_NEW(writer.arena, writer.tensors, graph->tensor_count);
     LM_NEW_MESSAGE(writer.arena, writer.message, graph);
-    if (record) {
+    if (record)
         writer.message->base = record->graph->base;
-        writer.message->sparse_initializer = record->graph->sparse_initializer;
-        writer.message->n_sparse_initializer = record->graph->n_sparse_initializer;
-    }
     writer.message->name = graph->name && *graph->name ? (char *)graph->name : "graph";
     LM_TRY(write_inputs(&writer, graph, captures, capture_count));
     for (int i = 0; i < graph->node_count; i++)

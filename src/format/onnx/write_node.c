@@ -48,7 +48,8 @@ int lm_onnx_opset_needed(const lm_node *node) {
                                       ? OPSET_WITH_16_BIT_QUANTISATION
                                       : LM_ONNX_BUILT_OPSET);
     }
-    for (int i = 0; built && i < LM_COUNT(newer_forms); i++) {
+    const bool may_be_spelt_out = node->op == LM_OP_CAST_LIKE; /* by the reader, in any opset */
+    for (int i = 0; (built || may_be_spelt_out) && i < LM_COUNT(newer_forms); i++) {
         const char *attribute = newer_forms[i].attribute;
         if (newer_forms[i].op == node->op && (!attribute || lm_attr_find(node, attribute, LM_ATTR_INTS)))
             opset = lm_max(opset, newer_forms[i].opset);

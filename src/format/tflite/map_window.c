@@ -59,6 +59,23 @@ lamina_status lm_map_depthwise(const lm_tflite_mapping *m) {
     return map_conv(m, "IHWO", 4);
 }
 
+/* The schema's order is depth, width, height. */
+static lamina_status copy_triple(const lm_tflite_mapping *m, const char *name, int depth_field, int fallback) {
+    const int64_t values[] = {lm_flat_int(m->options, depth_field, fallback),
+                              lm_flat_int(m->options, depth_field + 2, fallback),
+                              lm_flat_int(m->options, depth_field + 1, fallback)};
+    return lm_attr_set_ints(m->node, m->arena, name, values, LM_COUNT(values));
+}
+
+lamina_status lm_map_conv_3d(const lm_tflite_mapping *m) {
+    enum { STRIDES = 1, ACTIVATION = 4, DILATIONS };
+    LM_TRY(set_padding(m, lm_flat_byte(m->options, PADDING)));
+    LM_TRY(copy_triple(m, "strides", STRIDES, 0));
+    LM_TRY(copy_triple(m, "dilations", DILATIONS, 1));
+    LM_TRY(lm_attr_set_string(m->node, m->arena, "weight_layout", "HWIO"));
+    return lm_tflite_activation(m, lm_flat_byte(m->options, ACTIVATION));
+}
+
 lamina_status lm_map_pool(const lm_tflite_mapping *m) {
     enum { KERNEL_WIDTH = 3, ACTIVATION = 5 };
     LM_TRY(copy_pair(m, "kernel_shape", KERNEL_WIDTH, 0));

@@ -93,6 +93,15 @@ static lamina_status cumulative_sum(const lm_tflite_mapping *m) {
     return lm_tflite_set_int(m, "reverse", lm_flat_byte(m->options, 1) != 0);
 }
 
+static lamina_status reverse_sequence(const lm_tflite_mapping *m) {
+    LM_TRY(lm_tflite_set_int(m, "time_axis", lm_flat_int(m->options, 0, 0)));
+    return lm_tflite_set_int(m, "batch_axis", lm_flat_int(m->options, 1, 0));
+}
+
+static lamina_status right_shift(const lm_tflite_mapping *m) {
+    return lm_attr_set_string(m->node, m->arena, "direction", "RIGHT");
+}
+
 /* ONNX divides alpha by the window's size. */
 static lamina_status local_response(const lm_tflite_mapping *m) {
     enum { RADIUS, BIAS, ALPHA, BETA };
@@ -298,7 +307,7 @@ static const lm_tflite_row builtins[] = {
     [109] = RULE("WHERE", NONZERO, 1, 0, coordinates),
     [110] = NONE("RANK"),
     [111] = SAME("ELU", ELU, 1),
-    [112] = NONE("REVERSE_SEQUENCE"),
+    [112] = RULE("REVERSE_SEQUENCE", REVERSE_SEQUENCE, 2, 87, reverse_sequence),
     [113] = NONE("MATRIX_DIAG"),
     [114] = RULE("QUANTIZE", CONVERT, 1, 0, convert),
     [115] = NONE("MATRIX_SET_DIAG"),
@@ -317,7 +326,7 @@ static const lm_tflite_row builtins[] = {
     [129] = NONE("CALL_ONCE"),
     [130] = SAME("BROADCAST_TO", EXPAND, 2),
     [131] = NONE("RFFT2D"),
-    [132] = NONE("CONV_3D"),
+    [132] = RULE("CONV_3D", CONV, 2, 106, lm_map_conv_3d),
     [133] = NONE("IMAG"),
     [134] = NONE("REAL"),
     [135] = NONE("COMPLEX_ABS"),
@@ -346,7 +355,7 @@ static const lm_tflite_row builtins[] = {
     [158] = SAME("SIGN", SIGN, 1),
     [159] = NONE("BITCAST"),
     [160] = SAME("BITWISE_XOR", BITWISE_XOR, 2),
-    [161] = NONE("RIGHT_SHIFT"),
+    [161] = RULE("RIGHT_SHIFT", BIT_SHIFT, 2, 0, right_shift),
     [206] = RULE("STABLEHLO_COMPOSITE", IF, 0, COMPOSITE_OPTIONS, composite),
 };
 

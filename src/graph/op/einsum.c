@@ -226,6 +226,44 @@ static lamina_status einsum(const lm_node *node, const lm_evaluator *evaluator) 
     return arrange(&e, &e.output, &result, evaluator->scratch, node->output[0]);
 }
 
+/* Where each of `order` is among `names`. False unless they are the same names, once each. */
+static bool find_order(const term *names, const term *order, int64_t places[LAMINA_MAX_RANK]) {
+    for (int i = 0; i < order->rank; i++)
+        if ((places[i] = axis_named(names, order->name[i])) == names->rank)
+            return false;
+    return names->rank == order->rank;
+}
+
+bool lm_einsum_form_of(const lm_node *node, lm_einsum_form *form) {
+    equation e;
+    if (node->input_count > 2 || equation_of(node, &e) != LAMINA_OK)
+        return false;
+    if (node->input_count == 1)
+        return find_order(&e.inputs[0], &e.output, form->result_order);
+    unsigned axes[3] = {0}; /* of the two inputs and the output */
+    for (int t = 0; t < 3; t++) {
+        const term *names = t < 2 ? &e.inputs[t] : &e.output;
+        for (int i = 0; i < names->rank; i++) {
+            const int axis = axis_named(&e.names, names->name[i]);
+            axes[t] |= 1U << axis;
+            if (t < 2 && node->input[t]->shape.dim[i] != e.space.dim[axis])
+                return false;
+        }
+    }
+    const unsigned batch = axes[0] & axes[1] & axes[2], depth = axes[0] & axes[1] & ~batch;
+    const unsigned rows = axes[0] & axes[2] & ~batch, columns = axes[1] & axes[2] & ~batch;
+    int64_t in[3], out[3];
+    const term right = order_of(&e, (unsigned[]){batch, depth, columns}, in);
+    const term left = order_of(&e, (unsigned[]){batch, rows, depth}, in);
+    const term product = order_of(&e, (unsigned[]){batch, rows, columns}, out);
+    *form = (lm_einsum_form){.batch = out[0], .rows = out[1], .depth = in[2], .columns = out[2]};
+    for (int i = 0; i < product.rank; i++)
+        form->product.dim[form->product.rank++] = e.space.dim[axis_named(&e.names, product.name[i])];
+    return find_order(&e.inputs[0], &left, form->operand_order[0]) &&
+           find_order(&e.inputs[1], &right, form->operand_order[1]) &&
+           find_order(&product, &e.output, form->result_order);
+}
+
 static lm_cost cost_of_einsum(const lm_node *node) {
     equation e;
     int64_t size[3];

@@ -214,5 +214,5 @@ static inline double lm_cubic_weight(double distance, double a) {
 extern const lm_op_family lm_attention_ops, lm_control_ops, lm_conv_ops, lm_detection_ops, lm_einsum_ops,
     lm_elementwise_ops, lm_generate_ops, lm_indexing_ops, lm_layout_ops, lm_matrix_ops, lm_normalize_ops, lm_pad_ops,
     lm_pool_ops, lm_qlinear_ops, lm_quantize_ops, lm_rearrange_ops, lm_recurrent_ops, lm_reduce_ops, lm_resize_ops,
-    lm_sample_ops, lm_select_ops, lm_shape_ops, lm_slice_ops, lm_strided_slice_ops;
+    lm_sample_ops, lm_select_ops, lm_sequence_ops, lm_shape_ops, lm_slice_ops, lm_strided_slice_ops;
 extern const lm_op_family lm_argmax_pool_ops, lm_padded_suppression_ops, lm_sequence_lstm_ops, lm_space_to_batch_ops;

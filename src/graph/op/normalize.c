@@ -1,4 +1,5 @@
 /* Normalisations that find their statistics in the data. */
+#include "graph/functions.h"
 #include "graph/op/family.h"
 
 /* `runs` runs of `length` neighbours, `step` apart. */
@@ -170,7 +171,7 @@ static lamina_status normalize_response(const lm_node *node, const lm_evaluator 
             float squares = 0;
             for (int64_t i = lm_max(c - (size - 1) / 2, 0); i <= lm_min(c + size / 2, lines.length - 1); i++)
                 squares += x[i * lines.step] * x[i * lines.step];
-            y[c * lines.step] = x[c * lines.step] * powf(bias + alpha * squares, -beta);
+            y[c * lines.step] = x[c * lines.step] * (float)lm_pow(bias + alpha * squares, -beta);
         }
     }
     return LAMINA_OK;

@@ -184,8 +184,8 @@ static void reduce_to_norm(const lm_node *node, const span *over, int64_t result
         peak = fmax(peak, fabs(number_at(node->input[0], over, i)));
     const double unit = peak > 0 && isfinite(peak) ? peak : 1;
     for (int64_t i = 0; i < over->count; i++)
-        sum += pow(fabs(number_at(node->input[0], over, i)) / unit, power);
-    lm_set_number(node->output[0], result, unit * pow(sum, 1 / power));
+        sum += lm_pow(fabs(number_at(node->input[0], over, i)) / unit, power);
+    lm_set_number(node->output[0], result, unit * lm_pow(sum, 1 / power));
 }
 
 static void normalize_exponentials(const lm_node *node, const span *over, int64_t result) {

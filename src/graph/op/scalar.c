@@ -69,16 +69,16 @@ static double floor_mod(double x, double y) {
 static inline double on_reals(lm_op op, double x, double y, double alpha, double beta) {
     switch (op) {
     case LM_OP_ABS: return fabs(x);
-    case LM_OP_ACOS: return acos(x);
-    case LM_OP_ACOSH: return acosh(x);
-    case LM_OP_ASIN: return asin(x);
-    case LM_OP_ASINH: return asinh(x);
-    case LM_OP_ATAN: return atan(x);
-    case LM_OP_ATANH: return atanh(x);
+    case LM_OP_ACOS: return lm_acos(x);
+    case LM_OP_ACOSH: return lm_acosh(x);
+    case LM_OP_ASIN: return lm_asin(x);
+    case LM_OP_ASINH: return lm_asinh(x);
+    case LM_OP_ATAN: return lm_atan2(x, 1);
+    case LM_OP_ATANH: return lm_atanh(x);
     case LM_OP_CEIL: return ceil(x);
     case LM_OP_CELU: return x > 0 ? x : alpha * lm_expm1(x / alpha);
-    case LM_OP_COS: return cos(x);
-    case LM_OP_COSH: return cosh(x);
+    case LM_OP_COS: return lm_cos(x);
+    case LM_OP_COSH: return lm_cosh(x);
     case LM_OP_ELU: return x > 0 ? x : alpha * lm_expm1(x);
     case LM_OP_ERF: return lm_erf(x);
     case LM_OP_EXP: return lm_exp(x);
@@ -102,19 +102,19 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     case LM_OP_SHRINK: return x < -beta ? x + alpha : x > beta ? x - alpha : 0;
     case LM_OP_SIGMOID: return lm_sigmoid(x);
     case LM_OP_SIGN: return x > 0 ? 1 : x < 0 ? -1 : x;
-    case LM_OP_SIN: return sin(x);
-    case LM_OP_SINH: return sinh(x);
+    case LM_OP_SIN: return lm_sin(x);
+    case LM_OP_SINH: return lm_sinh(x);
     case LM_OP_SOFTPLUS: return softplus(x);
     case LM_OP_SOFTSIGN: return x / (1 + fabs(x));
     case LM_OP_SQRT: return sqrt(x);
     case LM_OP_SQUARE: return x * x;
     case LM_OP_SWISH: return x * lm_sigmoid(alpha * x);
-    case LM_OP_TAN: return tan(x);
+    case LM_OP_TAN: return lm_sin(x) / lm_cos(x);
     case LM_OP_TANH: return lm_tanh(x);
     case LM_OP_THRESHOLDED_RELU: return x > alpha ? x : 0;
 
     case LM_OP_ADD: return x + y;
-    case LM_OP_ATAN2: return atan2(x, y);
+    case LM_OP_ATAN2: return lm_atan2(x, y);
     case LM_OP_DIV: return x / y;
     case LM_OP_EQUAL: return x == y;
     case LM_OP_NOT_EQUAL: return x != y;
@@ -128,7 +128,7 @@ static inline double on_reals(lm_op op, double x, double y, double alpha, double
     case LM_OP_MIN: return x > y || isnan(y) ? y : x;
     case LM_OP_MOD: return fmod(x, y);
     case LM_OP_MUL: return x * y;
-    case LM_OP_POW: return y == 2 ? x * x : pow(x, y);
+    case LM_OP_POW: return y == 2 ? x * x : lm_pow(x, y);
     case LM_OP_PRELU: return x < 0 ? x * y : x;
     case LM_OP_SQUARED_DIFFERENCE: return (x - y) * (x - y);
     case LM_OP_SUB: return x - y;

@@ -1,4 +1,5 @@
 /* An LSTM with one matrix for each gate, as Keras layers are converted. Every run starts from a state of zeros. */
+#include "graph/functions.h"
 #include "graph/op/dot.h"
 #include "graph/op/family.h"
 
@@ -22,10 +23,6 @@ static lamina_status infer(lm_node *node) {
     return LAMINA_OK;
 }
 
-static float logistic(float x) {
-    return 1 / (1 + expf(-x));
-}
-
 /* `previous` is the last step's output, or NULL at the first. */
 static void step(const lm_node *node, const float *x, const float *previous, float *cell, float *y) {
     const int64_t units = node->output[0]->shape.dim[2], features = node->input[0]->shape.dim[2];
@@ -38,9 +35,9 @@ static void step(const lm_node *node, const float *x, const float *previous, flo
                         lm_dot(weights + unit * features, x, features) +
                         (previous ? lm_dot(recurrent + unit * units, previous, units) : 0);
         }
-        const float kept = previous ? logistic(sum[FORGET_GATE]) * cell[unit] : 0;
-        cell[unit] = lm_bound(kept + logistic(sum[INPUT_GATE]) * tanhf(sum[CELL_GATE]), -clip, clip);
-        y[unit] = logistic(sum[OUTPUT_GATE]) * tanhf(cell[unit]);
+        const float kept = previous ? lm_sigmoidf(sum[FORGET_GATE]) * cell[unit] : 0;
+        cell[unit] = lm_bound(kept + lm_sigmoidf(sum[INPUT_GATE]) * lm_tanhf(sum[CELL_GATE]), -clip, clip);
+        y[unit] = lm_sigmoidf(sum[OUTPUT_GATE]) * lm_tanhf(cell[unit]);
     }
 }
 

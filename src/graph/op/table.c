@@ -46,6 +46,7 @@ static const lm_op_family *const families[] = {
     &lm_resize_ops,
     &lm_sample_ops,
     &lm_select_ops,
+    &lm_sequence_ops,
     &lm_shape_ops,
     &lm_slice_ops,
     &lm_strided_slice_ops,

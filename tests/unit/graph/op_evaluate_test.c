@@ -88,10 +88,16 @@ TEST(every_cause_of_refusal_is_listed) {
     assert_fails_with(lm_graph_check_supported(test_graph), "and 998 more: common\n  node 'node' (Unsupported): rare");
 }
 
+static bool within_one_unit(float found, float expected) {
+    return isnan(expected) ? isnan(found) : nextafterf(found, expected) == expected;
+}
+
 TEST(elementary_functions_are_within_one_unit) {
     const struct {
         double (*ours)(double), (*standard)(double);
-    } pairs[] = {{lm_exp, exp}, {lm_expm1, expm1}, {lm_log, log}, {lm_log1p, log1p}, {lm_tanh, tanh}, {lm_erf, erf}};
+    } pairs[] = {{lm_exp, exp},   {lm_expm1, expm1}, {lm_log, log},     {lm_log1p, log1p}, {lm_tanh, tanh},
+                 {lm_erf, erf},   {lm_sin, sin},     {lm_cos, cos},     {lm_asin, asin},   {lm_acos, acos},
+                 {lm_sinh, sinh}, {lm_cosh, cosh},   {lm_asinh, asinh}, {lm_acosh, acosh}, {lm_atanh, atanh}};
     const float special[] = {0, -0.0f, 1, -1, INFINITY, -INFINITY, NAN};
     for (int f = 0; f < LM_COUNT(pairs); f++) {
         for (uint32_t i = 0; i < 100000; i++) {
@@ -100,11 +106,25 @@ TEST(elementary_functions_are_within_one_unit) {
             if (i >= LM_COUNT(special))
                 memcpy(&x, &bits, sizeof x);
             const float found = (float)pairs[f].ours(x), expected = (float)pairs[f].standard(x);
-            if (isnan(expected) ? !isnan(found) : nextafterf(found, expected) != expected)
+            if (!within_one_unit(found, expected))
                 fail_msg("function %d of %a is %a, not %a", f, x, found, expected);
         }
     }
     assert_true(lm_sigmoidf(-INFINITY) == 0 && lm_sigmoidf(0) == 0.5f && lm_sigmoidf(INFINITY) == 1);
+}
+
+TEST(powers_and_angles_are_within_one_unit) {
+    const float sizes[] = {0, 1e-40f, 1e-9f, 0.3f, 0.5f, 0.999f, 1, 2, 2.2f, 3, 64, 65, 1e4f, 3e38f, INFINITY, NAN};
+    for (int i = 0; i < 2 * LM_COUNT(sizes); i++) {
+        for (int k = 0; k < 2 * LM_COUNT(sizes); k++) {
+            const double x = i % 2 ? -sizes[i / 2] : sizes[i / 2], y = k % 2 ? -sizes[k / 2] : sizes[k / 2];
+            if (!within_one_unit((float)lm_pow(x, y), (float)pow(x, y)))
+                fail_msg("%g to the %g is %g", x, y, lm_pow(x, y));
+            if (!within_one_unit((float)lm_atan2(y, x), (float)atan2(y, x)))
+                fail_msg("the angle of (%g, %g) is %g", x, y, lm_atan2(y, x));
+        }
+    }
+    assert_true(lm_pow(7, 3) == 343 && lm_pow(-2, -3) == -0.125 && lm_pow(49, 0.5) == 7);
 }
 
 static int64_t odd_number(lm_random *random) {
@@ -247,6 +267,7 @@ int main(void) {
         NODE_TEST(inferring_a_graph_does_its_shape_arithmetic_anew),
         NODE_TEST(every_cause_of_refusal_is_listed),
         NODE_TEST(elementary_functions_are_within_one_unit),
+        NODE_TEST(powers_and_angles_are_within_one_unit),
         NODE_TEST(arbitrary_nodes_run_or_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

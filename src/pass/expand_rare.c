@@ -1,0 +1,92 @@
+/* Operators with no fast path of their own that, once shapes and types are known, are common ones. */
+#include "pass/passes.h"
+
+enum { MAX_SPLIT_EXTENT = 4096 }; /* since each item of a sequence gets a list of all the parts */
+
+lamina_status lm_expand_cast_like(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
+    if (node->op != LM_OP_CAST_LIKE || !node->input[1]->type)
+        return LAMINA_OK;
+    const lamina_type type = node->input[1]->type;
+    LM_TRY(lm_become(graph, node, LM_OP_CAST, node->input[0], NULL));
+    LM_PUSH(graph->arena, expansion->nodes, expansion->count, node);
+    return lm_attr_set_int(node, graph->arena, "to", type);
+}
+
+/* An item of a sequence that was split from a tensor is a part of that tensor. */
+lamina_status lm_expand_sequence_item(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
+    lm_node *source = node->op == LM_OP_SEQUENCE_AT ? lm_made_by(node->input[0], LM_OP_SPLIT_TO_SEQUENCE) : NULL, split;
+    if (!source || !lm_shape_is_known(&source->input[0]->shape) || !node->input[1]->data ||
+        lm_tensor_count(node->input[1]) != 1 || (lm_input(source, 1) && !source->input[1]->data))
+        return LAMINA_OK;
+    int axis;
+    if (lm_resolve_axis(lm_attr_int(source, "axis", 0), source->input[0]->shape.rank, &axis) != LAMINA_OK ||
+        source->input[0]->shape.dim[axis] > MAX_SPLIT_EXTENT)
+        return LAMINA_OK;
+    LM_TRY_IN(lm_sequence_split_of(source, graph->arena, &split), "node '%s' (SplitToSequence)", source->name);
+    const int64_t position = lm_tensor_int(node->input[1], 0);
+    if (position < -split.output_count || position >= split.output_count || node->output_count != 1)
+        return LAMINA_OK;
+    lm_tensor *sizes = lm_input(&split, 1), *item = node->output[0];
+    if (sizes)
+        LM_TRY(lm_graph_add_constant(graph, sizes->name, sizes->type, sizes->shape, sizes->data, &sizes));
+    LM_TRY(lm_become(graph, node, split.op, split.input[0], sizes));
+    LM_TRY(lm_take_place_of(graph, node, source));
+    node->output = split.output;
+    node->output_count = split.output_count;
+    node->output[position < 0 ? position + split.output_count : position] = item;
+    LM_PUSH(graph->arena, expansion->nodes, expansion->count, node);
+    return LAMINA_OK;
+}
+
+typedef struct chain {
+    lm_graph *graph;
+    const lm_node *named;
+    lm_expansion *expansion;
+} chain;
+
+/* Replaces `*x` by what `op` makes of it. */
+static lamina_status apply(const chain *c, lm_op op, lm_tensor **x, lm_tensor *second) {
+    lm_tensor *input = *x;
+    lm_node *node;
+    LM_TRY(lm_graph_add_tensor(c->graph, c->named->name, LAMINA_FLOAT32, LM_UNKNOWN_SHAPE, x));
+    LM_TRY(lm_make_node(c->graph, c->named, op, input, second, *x, &node));
+    LM_PUSH(c->graph->arena, c->expansion->nodes, c->expansion->count, node);
+    return LAMINA_OK;
+}
+
+static lamina_status reshape(const chain *c, lm_tensor **x, lamina_shape shape) {
+    lm_tensor *extents;
+    LM_TRY(lm_graph_add_constant(c->graph, c->named->name, LAMINA_INT64, LM_SHAPE(shape.rank), shape.dim, &extents));
+    return apply(c, LM_OP_RESHAPE, x, extents);
+}
+
+static lamina_status multiply(const chain *c, const lm_einsum_form *form, lm_tensor **product) {
+    const lamina_shape matrices[] = {LM_SHAPE(form->batch, form->rows, form->depth),
+                                     form->batch == 1 ? LM_SHAPE(form->depth, form->columns)
+                                                      : LM_SHAPE(form->batch, form->depth, form->columns)};
+    lm_tensor *operands[] = {c->named->input[0], c->named->input[1]};
+    for (int i = 0; i < 2; i++) {
+        const int rank = operands[i]->shape.rank;
+        LM_TRY(apply(c, LM_OP_TRANSPOSE, &operands[i], NULL));
+        LM_TRY(lm_attr_set_ints(operands[i]->producer, c->graph->arena, "perm", form->operand_order[i], rank));
+        LM_TRY(reshape(c, &operands[i], matrices[i]));
+    }
+    *product = operands[0];
+    LM_TRY(apply(c, LM_OP_MATMUL, product, operands[1]));
+    return reshape(c, product, form->product);
+}
+
+lamina_status lm_expand_einsum(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
+    lm_einsum_form form;
+    if (node->op != LM_OP_EINSUM || !lm_node_is_static(node) || !lm_is_plain_float(node->output[0]) ||
+        !lm_einsum_form_of(node, &form) || !lm_tensor_count(node->input[0]) || !lm_tensor_count(node->output[0]))
+        return LAMINA_OK;
+    lm_tensor *unordered = node->input[0];
+    if (node->input_count == 2) {
+        LM_TRY(multiply(&(chain){graph, node, expansion}, &form, &unordered));
+        LM_TRY(lm_move_origin(graph, node, unordered->producer->input[0]->producer));
+    }
+    LM_TRY(lm_become(graph, node, LM_OP_TRANSPOSE, unordered, NULL));
+    LM_PUSH(graph->arena, expansion->nodes, expansion->count, node);
+    return lm_attr_set_ints(node, graph->arena, "perm", form.result_order, node->output[0]->shape.rank);
+}
