@@ -1,4 +1,4 @@
-/* A chain's instructions. Each makes one block of consecutive values from those of earlier instructions. */
+/* A chain's instructions. Each makes one block of values from those of earlier instructions. */
 #pragma once
 
 #include "cpu/chain.h"
@@ -9,29 +9,42 @@ enum {
 };
 
 typedef enum lm_opcode {
-    LM_LOAD,   /* operand `a` */
+    LM_LOAD,   /* `operand` */
     LM_SCALAR, /* `alpha` */
     LM_CONVERT,
     LM_FROM_HALVES,
     LM_TO_HALVES,
+    LM_AFFINE,
     LM_LOOKUP,
     LM_UNARY,
     LM_BINARY,
 } lm_opcode;
 
+/* The places in an instruction's `in`. */
+enum { LM_FIRST, LM_SECOND, LM_ADDEND, LM_MOST_ARGUMENTS };
+
 struct lm_instruction {
     lm_opcode opcode;
-    int a, b;
-    int reg;      /* the block of scratch that the result may use */
-    int repeated; /* the broadcast operand that alone decides the result, or 0 */
-    int64_t size; /* of a result element */
+    int in[LM_MOST_ARGUMENTS]; /* instructions are numbered from 1, and 0 is none */
+    int reg;                   /* the block of scratch that the result may use */
+    int repeated;              /* the broadcast operand that alone decides the result, or 0 */
+    int64_t size;              /* of a result element */
     union {
+        int operand;
         lm_unary unary;
         lm_binary binary;
         const uint8_t *table;
         struct {
             lm_encoding to, from;
         };
+        lm_affine affine; /* without its rows */
     };
     float alpha, beta;
 };
+
+static inline lm_instruction *lm_instruction_at(const lm_chain *chain, int number) {
+    return &chain->code[number - 1];
+}
+
+/* Merges neighbouring instructions, and gives each result a register. */
+void lm_chain_finish(lm_chain *chain);

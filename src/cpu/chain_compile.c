@@ -106,7 +106,7 @@ bool lm_cpu_can_chain(const lm_node *node) {
 }
 
 static lamina_status emit(compiler *state, lm_instruction code, int *index) {
-    *index = state->chain->length;
+    *index = state->chain->length + 1;
     code.size = code.size ? code.size : (int64_t)sizeof(float);
     LM_PUSH(state->planner->arena, state->chain->code, state->chain->length, code);
     return LAMINA_OK;
@@ -118,7 +118,8 @@ static void remember(compiler *state, const lm_tensor *tensor, bool is_real, int
 
 static lamina_status load(compiler *state, const lm_tensor *tensor, int *index) {
     lm_chain *chain = state->chain;
-    const lm_instruction code = {LM_LOAD, chain->operand_count, .size = (int64_t)lamina_type_size(tensor->type)};
+    const lm_instruction code = {LM_LOAD, .operand = chain->operand_count,
+                                 .size = (int64_t)lamina_type_size(tensor->type)};
     LM_PUSH(state->planner->arena, chain->operands, chain->operand_count, tensor);
     return emit(state, code, index);
 }
@@ -146,10 +147,10 @@ static lamina_status value_of(compiler *state, const lm_tensor *tensor, bool is_
         LM_TRY(load_constant(state, tensor, index));
     } else if (is_real && is_byte(tensor)) {
         LM_TRY(value_of(state, tensor, false, index));
-        LM_TRY(emit(state, (lm_instruction){LM_CONVERT, *index, .from = lm_encoding_of(tensor)}, index));
+        LM_TRY(emit(state, (lm_instruction){LM_CONVERT, {*index}, .from = lm_encoding_of(tensor)}, index));
     } else if (is_real && tensor->type == LAMINA_FLOAT16) {
         LM_TRY(value_of(state, tensor, false, index));
-        LM_TRY(emit(state, (lm_instruction){LM_FROM_HALVES, .a = *index}, index));
+        LM_TRY(emit(state, (lm_instruction){LM_FROM_HALVES, .in = {*index}}, index));
     } else {
         LM_TRY(load(state, tensor, index));
     }
@@ -161,8 +162,8 @@ static lamina_status value_of(compiler *state, const lm_tensor *tensor, bool is_
 static lm_instruction lookup(const uint8_t *table, int input) {
     for (int i = 0; i < 256; i++)
         if (table[i] != (i ^ table[0]))
-            return (lm_instruction){LM_LOOKUP, input, .size = 1, .table = table};
-    return (lm_instruction){LM_CONVERT, input, .size = 1, .to = {LM_STORE_BYTE, table[0]}, .from = {LM_STORE_BYTE}};
+            return (lm_instruction){LM_LOOKUP, {input}, .size = 1, .table = table};
+    return (lm_instruction){LM_CONVERT, {input}, .size = 1, .to = {LM_STORE_BYTE, table[0]}, .from = {LM_STORE_BYTE}};
 }
 
 static lamina_status compile_node(compiler *state, const lm_node *node, int *result) {
@@ -172,55 +173,21 @@ static lamina_status compile_node(compiler *state, const lm_node *node, int *res
         return emit(state, lookup(node->input[1]->data, *result), result);
     lm_instruction code;
     if (find_operation(node, &code)) {
-        code.a = *result;
+        code.in[LM_FIRST] = *result;
         if (code.opcode == LM_BINARY)
-            LM_TRY(value_of(state, node->input[1], true, &code.b));
+            LM_TRY(value_of(state, node->input[1], true, &code.in[LM_SECOND]));
         LM_TRY(emit(state, code, result));
     }
     if (lm_has_clamp(node)) {
-        code = (lm_instruction){LM_UNARY, *result, .unary = LM_UNARY_CLAMP};
+        code = (lm_instruction){LM_UNARY, {*result}, .unary = LM_UNARY_CLAMP};
         lm_clamp_of(node, &code.alpha, &code.beta);
         LM_TRY(emit(state, code, result));
     }
     if (output->type == LAMINA_FLOAT16)
-        LM_TRY(emit(state, (lm_instruction){LM_TO_HALVES, *result, .size = 2}, result));
+        LM_TRY(emit(state, (lm_instruction){LM_TO_HALVES, {*result}, .size = 2}, result));
     if (is_byte(output))
-        LM_TRY(emit(state, (lm_instruction){LM_CONVERT, *result, .size = 1, .to = lm_encoding_of(output)}, result));
+        LM_TRY(emit(state, (lm_instruction){LM_CONVERT, {*result}, .size = 1, .to = lm_encoding_of(output)}, result));
     return LAMINA_OK;
-}
-
-static void find_repeats(lm_chain *chain) {
-    for (lm_instruction *code = chain->code; code < chain->code + chain->length; code++) {
-        if (code->opcode == LM_LOAD && lm_tensor_count(chain->operands[code->a]) < lm_tensor_count(chain->operands[0]))
-            code->repeated = code->a;
-        else if (code->opcode == LM_CONVERT)
-            code->repeated = chain->code[code->a].repeated;
-    }
-}
-
-/* Gives each result the first register that holds nothing still needed. One that may repeat has its own. */
-static void assign_registers(lm_chain *chain) {
-    int last_use[LM_MAX_INSTRUCTIONS] = {0}, busy_until[LM_MAX_INSTRUCTIONS] = {0}, registers = 0;
-    for (int i = 0; i < chain->length; i++) {
-        const lm_instruction *code = &chain->code[i];
-        if (code->opcode > LM_SCALAR)
-            last_use[code->a] = i;
-        if (code->opcode == LM_BINARY)
-            last_use[code->b] = i;
-    }
-    for (int i = 0; i < chain->length; i++) {
-        lm_instruction *code = &chain->code[i];
-        if (code->opcode == LM_SCALAR)
-            continue;
-        /* A conversion may go over its input's end twice. */
-        const bool in_place = code->opcode < LM_CONVERT || code->opcode > LM_TO_HALVES;
-        while (code->reg < registers && (code->repeated || busy_until[code->reg] >= i + in_place))
-            code->reg++;
-        registers += code->reg == registers;
-        busy_until[code->reg] = code->repeated ? chain->length : last_use[i];
-        chain->cycles += code->opcode == LM_UNARY || code->opcode == LM_LOOKUP ? 3 : 1;
-    }
-    chain->scratch_bytes = (size_t)registers * LM_CHAIN_BLOCK * sizeof(float);
 }
 
 lamina_status lm_chain_compile(lm_planner *planner, lm_node *const *nodes, int count, const lm_tensor *first_input,
@@ -235,7 +202,6 @@ lamina_status lm_chain_compile(lm_planner *planner, lm_node *const *nodes, int c
         LM_TRY(compile_node(&state, nodes[i], &result));
         remember(&state, nodes[i]->output[0], false, result);
     }
-    find_repeats(chain);
-    assign_registers(chain);
+    lm_chain_finish(chain);
     return LAMINA_OK;
 }

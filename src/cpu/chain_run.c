@@ -1,62 +1,111 @@
 #include "cpu/chain_code.h"
 
-static bool is_flat(lm_plane plane, int64_t rows, int64_t columns, int64_t size) {
-    return (columns == 1 || plane.column == size) && (rows == 1 || plane.row == columns * size);
+/* Rows this long are worked on where they lie. Shorter ones are gathered, so that vectors are full. */
+enum { WIDE_COLUMNS = 48 };
+
+typedef struct block {
+    const lm_chain *chain;
+    const lm_kernels *kernels;
+    const lm_plane *planes;
+    char *scratch;
+    int64_t top, left, rows, columns;
+    lm_rows value[LM_MAX_INSTRUCTIONS + 1]; /* by instruction */
+} block;
+
+static bool is_flat(const block *at, int64_t row_stride, int64_t size) {
+    return at->rows == 1 || row_stride == at->columns * size;
 }
 
-static lm_floats floats_of(const lm_chain *chain, char *const *value, int index) {
-    return (lm_floats){(const float *)value[index], chain->code[index].opcode == LM_SCALAR};
+static bool is_usable(const block *at, lm_plane plane, int64_t size) {
+    return (at->columns == 1 || plane.column == size) &&
+           (is_flat(at, plane.row, size) || (at->columns >= WIDE_COLUMNS && plane.row));
 }
 
-/* `value` holds the results of the block above, if `is_below` one. */
-static void run_block(const lm_chain *chain, const lm_kernels *kernels, const lm_plane *planes, int64_t top,
-                      int64_t left, int64_t rows, int64_t columns, char *scratch, char **value, bool is_below) {
-    const int64_t count = rows * columns, out_size = chain->code[chain->length - 1].size;
-    const lm_plane out = lm_plane_at(planes[0], top, left);
-    char *to = NULL;
-    for (int i = 0; i < chain->length; i++) {
-        lm_instruction *code = &chain->code[i];
-        if (is_below && code->repeated && planes[code->repeated].row == 0)
-            continue;
-        to = i == chain->length - 1 && is_flat(out, rows, columns, out_size)
-                 ? out.data
-                 : scratch + (size_t)code->reg * LM_CHAIN_BLOCK * sizeof(float);
-        switch (code->opcode) {
-        case LM_LOAD: {
-            const lm_plane from = lm_plane_at(planes[code->a], top, left);
-            if (is_flat(from, rows, columns, code->size))
-                to = from.data;
-            else
-                lm_copy_plane((lm_plane){to, columns * code->size, code->size}, from, rows, columns, code->size);
-            break;
-        }
-        case LM_SCALAR: to = (char *)&code->alpha; break;
-        case LM_CONVERT:
-            kernels->convert(&code->to, (lm_rows){to, 0}, &code->from, (lm_rows){value[code->a], 0}, 1, count);
-            break;
-        case LM_FROM_HALVES: kernels->from_halves((float *)to, (const uint16_t *)value[code->a], count); break;
-        case LM_TO_HALVES: kernels->to_halves((uint16_t *)to, (const float *)value[code->a], count); break;
-        case LM_LOOKUP: kernels->lookup(code->table, (uint8_t *)to, (const uint8_t *)value[code->a], count); break;
-        case LM_UNARY:
-            kernels->unary(code->unary, code->alpha, code->beta, (float *)to, (const float *)value[code->a], count);
-            break;
-        case LM_BINARY:
-            kernels->binary(code->binary, (float *)to, floats_of(chain, value, code->a),
-                            floats_of(chain, value, code->b), count);
-            break;
-        }
-        value[i] = to;
+static lm_rows load(const block *at, const lm_instruction *code, lm_rows spare) {
+    const lm_plane from = lm_plane_at(at->planes[code->operand], at->top, at->left);
+    if (is_usable(at, from, code->size))
+        return (lm_rows){from.data, from.row};
+    lm_copy_plane((lm_plane){spare.data, spare.stride, code->size}, from, at->rows, at->columns, code->size);
+    return spare;
+}
+
+static lm_floats floats_of(const block *at, int number, int64_t row) {
+    return (lm_floats){(const float *)(at->value[number].data + row * at->value[number].stride),
+                       lm_instruction_at(at->chain, number)->opcode == LM_SCALAR};
+}
+
+static void compute_row(const block *at, const lm_instruction *code, int64_t row, char *to, int64_t count) {
+    const lm_kernels *kernels = at->kernels;
+    const lm_floats first = floats_of(at, code->in[LM_FIRST], row);
+    switch (code->opcode) {
+    case LM_FROM_HALVES: kernels->from_halves((float *)to, (const uint16_t *)first.data, count); break;
+    case LM_TO_HALVES: kernels->to_halves((uint16_t *)to, first.data, count); break;
+    case LM_LOOKUP: kernels->lookup(code->table, (uint8_t *)to, (const uint8_t *)first.data, count); break;
+    case LM_UNARY: kernels->unary(code->unary, code->alpha, code->beta, (float *)to, first.data, count); break;
+    default: kernels->binary(code->binary, (float *)to, first, floats_of(at, code->in[LM_SECOND], row), count); break;
     }
-    if (to != out.data)
-        lm_copy_plane(out, (lm_plane){to, columns * out_size, out_size}, rows, columns, out_size);
+}
+
+static void compute(const block *at, const lm_instruction *code, lm_rows to) {
+    bool is_one_row = is_flat(at, to.stride, code->size);
+    for (int i = 0; i < LM_MOST_ARGUMENTS; i++) {
+        const lm_instruction *argument = code->in[i] ? lm_instruction_at(at->chain, code->in[i]) : NULL;
+        if (argument && argument->opcode != LM_SCALAR)
+            is_one_row &= is_flat(at, at->value[code->in[i]].stride, argument->size);
+    }
+    const int64_t rows = is_one_row ? 1 : at->rows, columns = is_one_row ? at->rows * at->columns : at->columns;
+    if (code->opcode == LM_CONVERT) {
+        at->kernels->convert(&code->to, to, &code->from, at->value[code->in[LM_FIRST]], rows, columns);
+    } else if (code->opcode == LM_AFFINE) {
+        lm_affine affine = code->affine;
+        affine.x.rows = at->value[code->in[LM_FIRST]];
+        affine.factor.rows = at->value[code->in[LM_SECOND]];
+        affine.addend.rows = at->value[code->in[LM_ADDEND]];
+        at->kernels->affine(&affine, to, rows, columns);
+    } else {
+        for (int64_t row = 0; row < rows; row++)
+            compute_row(at, code, row, to.data + row * to.stride, columns);
+    }
+}
+
+/* The values are still those of the block above, if `is_below` one. */
+static void run_block(block *at, bool is_below) {
+    const lm_chain *chain = at->chain;
+    const lm_plane out = lm_plane_at(at->planes[0], at->top, at->left);
+    for (int number = 1; number <= chain->length; number++) {
+        lm_instruction *code = lm_instruction_at(chain, number);
+        if (is_below && code->repeated && at->planes[code->repeated].row == 0)
+            continue;
+        lm_rows to = {at->scratch + (size_t)code->reg * LM_CHAIN_BLOCK * sizeof(float), at->columns * code->size};
+        if (number == chain->length && is_usable(at, out, code->size))
+            to = (lm_rows){out.data, out.row};
+        if (code->opcode == LM_LOAD)
+            to = load(at, code, to);
+        else if (code->opcode == LM_SCALAR)
+            to = (lm_rows){(char *)&code->alpha, 0};
+        else
+            compute(at, code, to);
+        at->value[number] = to;
+    }
+    const lm_rows result = at->value[chain->length];
+    const int64_t size = lm_instruction_at(chain, chain->length)->size;
+    if (result.data != out.data)
+        lm_copy_plane(out, (lm_plane){result.data, result.stride, size}, at->rows, at->columns, size);
 }
 
 void lm_chain_run(const lm_chain *chain, const lm_kernels *kernels, const lm_plane *planes, int64_t rows,
                   int64_t columns, char *scratch) {
     const int64_t width = lm_min(columns, LM_CHAIN_BLOCK), height = LM_CHAIN_BLOCK / width;
-    char *value[LM_MAX_INSTRUCTIONS];
-    for (int64_t top = 0; top < rows; top += height)
-        for (int64_t left = 0; left < columns; left += width)
-            run_block(chain, kernels, planes, top, left, lm_min(height, rows - top), lm_min(width, columns - left),
-                      scratch, value, top > 0 && width == columns);
+    block at; /* an initialiser would clear all the values */
+    at.chain = chain;
+    at.kernels = kernels;
+    at.planes = planes;
+    at.scratch = scratch;
+    at.value[0] = (lm_rows){0};
+    for (at.top = 0; at.top < rows; at.top += height)
+        for (at.left = 0; at.left < columns; at.left += width) {
+            at.rows = lm_min(height, rows - at.top);
+            at.columns = lm_min(width, columns - at.left);
+            run_block(&at, at.top > 0 && width == columns);
+        }
 }

@@ -171,6 +171,23 @@ typedef struct lm_floats {
     bool is_scalar;
 } lm_floats;
 
+/* Floats, or bytes to dequantise. Absent when it has no data. */
+typedef struct lm_term {
+    lm_rows rows;
+    lm_encoding encoding;
+    bool is_scalar; /* one float stands for all, and the stride is 0 */
+} lm_term;
+
+#define LM_LEAST_AFFINE_SCALE 0x1p-60f
+
+/* x * factor + addend, clamped, as floats or as bytes of a scale from LM_LEAST_AFFINE_SCALE to its reciprocal. A NaN's
+ * byte is that of `low`. `x` is not a scalar, and `factor` is not bytes. The result overlaps none of them. */
+typedef struct lm_affine {
+    lm_term x, factor, addend;
+    float low, high;
+    lm_encoding to;
+} lm_affine;
+
 /* ---- Pools and lines ---- */
 
 /* Sums of bytes, less their zero point, are int32. A maximum passes over NaNs. */
@@ -238,6 +255,7 @@ typedef struct lm_kernels {
     void (*lookup)(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count);
     void (*unary)(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count);
     void (*binary)(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count);
+    void (*affine)(const lm_affine *affine, lm_rows to, int64_t rows, int64_t columns);
     void (*from_halves)(float *to, const uint16_t *from, int64_t count);
     void (*to_halves)(uint16_t *to, const float *from, int64_t count);
 

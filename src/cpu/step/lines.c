@@ -5,7 +5,7 @@
 
 #include "cpu/step/span.h"
 
-enum { TILE = 2048, SHORTEST_ROW = 2 * LM_LINE_GROUP, LONGEST_COLUMN = 1 << 14, LONGEST_LINE = 1 << 22 };
+enum { TILE = 2048, LONGEST_COLUMN = 1 << 14, LONGEST_LINE = 1 << 22 };
 
 /* The input or the output. */
 typedef struct side {
@@ -41,7 +41,18 @@ static bool is_in_place(const lines_step *step, const side *which, const block *
 
 static const lm_encoding reals = {.storage = LM_STORE_REAL, .scale = 1};
 
+/* Whether a conversion can take the block where it lies. */
+static bool has_byte_rows(const block *b) {
+    return b->memory.column == 1 && b->columns == b->pitch &&
+           (b->columns >= LM_LINE_GROUP || b->memory.row == b->columns);
+}
+
 static void load(const side *in, const lm_kernels *kernels, const block *b, char *tile, char *spare) {
+    if (in->size == 1 && has_byte_rows(b)) {
+        kernels->convert(&reals, (lm_rows){tile, 4 * b->pitch}, &in->encoding, (lm_rows){b->memory.data, b->memory.row},
+                         b->rows, b->columns);
+        return;
+    }
     char *stored = in->size == 1 ? spare : tile;
     if (b->columns < b->pitch)
         memset(stored, 0, (size_t)(b->rows * b->pitch * in->size));
@@ -58,6 +69,10 @@ static void store(const lines_step *step, const lm_kernels *kernels, const block
             ((int64_t *)stored)[i] = (int64_t)((const float *)tile)[i];
         for (int64_t i = 0; i < count && size == 4; i++)
             ((int32_t *)stored)[i] = (int32_t)((const float *)tile)[i];
+    } else if (size == 1 && has_byte_rows(b)) {
+        kernels->convert(&step->out.encoding, (lm_rows){b->memory.data, b->memory.row}, &reals,
+                         (lm_rows){tile, 4 * b->pitch}, b->rows, b->columns);
+        return;
     } else if (size == 1) {
         kernels->convert(&step->out.encoding, (lm_rows){stored, 0}, &reals, (lm_rows){tile, 0}, 1, count);
     } else {
@@ -197,9 +212,10 @@ lamina_status lm_plan_lines(lm_planner *planner, const lm_node *node, bool *plan
     /* The two ways sum in different orders. Fusing can change a layout, which must not change an integer. */
     const bool prefers_rows =
         step->in.stride == step->in.size || output->quant.count || function.op == LM_LINE_NORMALISE;
-    step->as_rows = span.length > LONGEST_COLUMN || (span.length >= SHORTEST_ROW && prefers_rows);
-    step->block = lm_round_up(lm_max(TILE / span.length, 1),
-                              step->as_rows && step->in.stride == step->in.size ? 1 : LM_LINE_GROUP);
+    step->as_rows = span.length > LONGEST_COLUMN || (span.length >= LM_LINE_GROUP && prefers_rows);
+    step->block =
+        lm_round_up(lm_max(TILE / span.length, 1),
+                    span.length > TILE && step->as_rows && step->in.stride == step->in.size ? 1 : LM_LINE_GROUP);
     step->block = span.length > LONGEST_COLUMN ? 1 : step->block;
     step->nest = lm_nest_make(&span.places, step->views, 2);
     if (step->nest.extent.dim[0] == 1) /* threads share rows more finely than columns */

@@ -395,11 +395,60 @@ KERNEL_TEST(binary_functions, 140) {
     }
 }
 
+static lm_term draw_term(int rows, int columns, bool may_be_bytes, bool may_be_scalar) {
+    if (may_be_bytes && one_in(2)) {
+        uint8_t *bytes = guarded(rows * columns);
+        for (int i = 0; i < rows * columns; i++)
+            bytes[i] = (uint8_t)draw_extreme(0, 255);
+        const lm_encoding encoding = {LM_STORE_BYTE, (uint8_t)ONE_OF(0, 0x80), draw(0, 255), draw_float(0.01f, 0.1f)};
+        return (lm_term){{(char *)bytes, columns}, encoding, false};
+    }
+    const bool is_scalar = may_be_scalar && one_in(3);
+    const float *reals = guarded_floats(is_scalar ? 1 : rows * columns, draw_special, -9, 9);
+    return (lm_term){{(char *)reals, is_scalar ? 0 : 4 * columns}, .is_scalar = is_scalar};
+}
+
+static float term_at(const lm_term *term, int i, float absent) {
+    const lm_encoding *from = &term->encoding;
+    if (from->storage == LM_STORE_BYTE)
+        return lm_dequantize((uint8_t)term->rows.data[i] ^ from->flip, from->scale, from->zero);
+    return term->rows.data ? ((const float *)term->rows.data)[term->is_scalar ? 0 : i] : absent;
+}
+
+/* Quotients next to a half are where a reciprocal would round otherwise than a division. */
+static void put_near_ties(float *reals, int count, float scale) {
+    for (int i = 0; i < count; i++)
+        reals[i] = nextafterf(((float)draw(-255, 255) + 0.5f) * scale, (float)ONE_OF(-99, 99)) *
+                   (1 + 0x1p-23f * (float)draw(-1, 1));
+}
+
+KERNEL_TEST(affine_functions, 700) {
+    const int rows = draw(1, 3), columns = each_length(70), size = ONE_OF(1, 4);
+    lm_affine how = {draw_term(rows, columns, true, false), .low = one_in(2) ? -INFINITY : draw_float(-9, 1),
+                     .high = one_in(2) ? INFINITY : draw_float(1, 9)};
+    how.factor = one_in(2) ? draw_term(rows, columns, false, true) : how.factor;
+    how.addend = one_in(2) ? draw_term(rows, columns, true, true) : how.addend;
+    if (size == 1)
+        how.to = (lm_encoding){LM_STORE_BYTE, (uint8_t)ONE_OF(0, 0x80), draw(0, 255), draw_float(0.01f, 0.2f)};
+    if (size == 1 && how.x.encoding.storage == LM_STORE_REAL && one_in(2))
+        put_near_ties((float *)how.x.rows.data, rows * columns, how.to.scale);
+    char *to = guarded(rows * columns * size);
+    checked->affine(&how, (lm_rows){to, columns * size}, rows, columns);
+    for (int i = 0; i < rows * columns; i++) {
+        const float sum = term_at(&how.x, i, 0) * term_at(&how.factor, i, 1) + term_at(&how.addend, i, 0);
+        const float real = isnan(sum) && size == 4 ? sum : lm_clampf(sum, how.low, how.high);
+        const float expected = size == 4 ? real : (float)lm_quantize(real, how.to.scale, how.to.zero, 0, 255);
+        const float found = size == 4 ? ((float *)to)[i] : (float)((uint8_t)to[i] ^ how.to.flip);
+        require(is_near(found, expected, 0), "%.9g became %.9g, not %.9g", sum, found, expected);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CHECKER_TEST(products),        CHECKER_TEST(tile_products),    CHECKER_TEST(splits), CHECKER_TEST(subtractions),
-        CHECKER_TEST(finishing),       CHECKER_TEST(conversions),      CHECKER_TEST(ranges), CHECKER_TEST(lookups),
-        CHECKER_TEST(unary_functions), CHECKER_TEST(binary_functions),
+        CHECKER_TEST(products),         CHECKER_TEST(tile_products),    CHECKER_TEST(splits),
+        CHECKER_TEST(subtractions),     CHECKER_TEST(finishing),        CHECKER_TEST(conversions),
+        CHECKER_TEST(ranges),           CHECKER_TEST(lookups),          CHECKER_TEST(unary_functions),
+        CHECKER_TEST(binary_functions), CHECKER_TEST(affine_functions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

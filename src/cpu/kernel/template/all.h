@@ -1,6 +1,7 @@
 /* Every template, and the table entries for them. Needs vector.h's primitives, ISA_NAME and the count of REGISTERS. */
 #pragma once
 
+#include "cpu/kernel/template/affine.h"
 #include "cpu/kernel/template/convert.h"
 #include "cpu/kernel/template/depthwise.h"
 #include "cpu/kernel/template/elementwise.h"
@@ -16,4 +17,4 @@
     .depthwise = depthwise, .winograd_float = {winograd_input_float, winograd_output_float}, \
     .winograd_short = {winograd_input_short, winograd_output_short}, .convert = convert, .widen_range = widen_range, \
     .unary = unary, .binary = binary, .from_halves = from_halves, .to_halves = to_halves, .pool = pool, \
-    .blend = blend, .along_rows = along_rows, .down_columns = down_columns
+    .affine = affine, .blend = blend, .along_rows = along_rows, .down_columns = down_columns

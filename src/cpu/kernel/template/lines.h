@@ -18,20 +18,21 @@ typedef struct line_walk {
     lm_line_function how;
     bool is_row;
     lm_rows to, from;
+    int count; /* of rows */
 } line_walk;
 
 /* The first three find a greatest term, the next three a sum, and the last two nothing. */
 typedef enum line_pass { PEAK, SIGNED_PEAK, FIRST_MATCH, TOTAL, SQUARES, EXPONENTIALS, SHARES, AFFINE } line_pass;
 
-/* For x up to 0. */
-INLINE vfloat v_exp2_unfused(vfloat x) {
+/* For x up to 0, with the same roundings everywhere. */
+INLINE vfloat v_exp2_exactly(vfloat x) {
     const vfloat bias = v_splat(LM_ROUNDING_BIAS + 127);
     x = v_max(v_splat(-127), x);
     const vfloat rounded = x + bias, fraction = x - (rounded - bias);
     vfloat sum = v_splat(exp2_fit[0]);
     LM_UNROLL
     for (int i = 1; i < LM_COUNT(exp2_fit); i++)
-        sum = sum * fraction + exp2_fit[i];
+        sum = v_fma(sum, fraction, v_splat(exp2_fit[i]));
     return sum * (vfloat)((vuint)rounded << 23);
 }
 
@@ -52,7 +53,7 @@ INLINE vfloat line_term(line_pass pass, const line_walk *line, vfloat x, int64_t
     case SIGNED_PEAK: return x * how->alpha;
     case FIRST_MATCH: return v_select((x * how->alpha == a) | (x != x), -place, v_splat(-INFINITY));
     case SQUARES: return (x - a) * (x - a);
-    case EXPONENTIALS: return v_exp2_unfused((x - a) * (how->alpha * LOG2_E));
+    case EXPONENTIALS: return v_exp2_exactly((x - a) * (how->alpha * LOG2_E));
     case SHARES: return x * a;
     case AFFINE: return (x - a) * b * line_parameter(line, how->scale, at) + line_parameter(line, how->bias, at);
     default: return x;
@@ -80,26 +81,7 @@ INLINE void line_visit(line_pass pass, const line_walk *line, vgroup x, int64_t 
     }
 }
 
-/* Joins a row's lanes by halves. */
-INLINE vgroup line_gather(line_pass pass, vgroup group) {
-    LM_UNROLL
-    for (int half = GROUP_VECTORS / 2; half; half /= 2)
-        for (int v = 0; v < half; v++)
-            group.part[v] = line_join(pass, group.part[v], group.part[v + half]);
-    vfloat all = group.part[0];
-    LM_UNROLL
-    for (int half = LANES / 2; half; half /= 2) {
-        vfloat other;
-        LM_UNROLL
-        for (int i = 0; i < LANES; i++)
-            other[i] = all[i ^ half];
-        all = line_join(pass, all, other);
-    }
-    EACH_PART(v) group.part[v] = all;
-    return group;
-}
-
-INLINE vgroup line_sweep(line_pass pass, const line_walk *line, vgroup a, vgroup b) {
+INLINE vgroup line_walk_along(line_pass pass, const line_walk *line, vgroup a, vgroup b) {
     const lm_rows from = pass == SHARES ? line->to : line->from;
     const int64_t length = line->how.length, step = line->is_row ? LM_LINE_GROUP : 1, last_at = length - step;
     const vgroup last = line_load(line, from, last_at); /* before it is overwritten */
@@ -109,14 +91,82 @@ INLINE vgroup line_sweep(line_pass pass, const line_walk *line, vgroup a, vgroup
     for (; at < last_at; at += step)
         line_visit(pass, line, line_load(line, from, at), at, 0, a, b, &held);
     line_visit(pass, line, last, last_at, line->is_row ? at : 0, a, b, &held);
-    return line->is_row ? line_gather(pass, held) : held;
+    return held;
+}
+
+/* Joins the lanes that are `half` apart: those of `a` where a lane's number lacks that bit, and else those of `b`. */
+#define OWN(i, half) ((i) & (half) ? LANES + (i) : (i))
+#define OTHER(i, half) ((i) & (half) ? LANES + (i) - (half) : (i) + (half))
+#define FOUR(F, i, half) F(i, half), F((i) + 1, half), F((i) + 2, half), F((i) + 3, half)
+#if LANES == 16
+#define EVERY(F, half) FOUR(F, 0, half), FOUR(F, 4, half), FOUR(F, 8, half), FOUR(F, 12, half)
+#elif LANES == 8
+#define EVERY(F, half) FOUR(F, 0, half), FOUR(F, 4, half)
+#else
+#define EVERY(F, half) FOUR(F, 0, half)
+#endif
+#define FOLD(half) \
+    LM_UNROLL \
+    for (int r = 0; r < (half); r++) \
+    row[r] = line_join(pass, __builtin_shufflevector(row[r], row[r + (half)], EVERY(OWN, half)), \
+                       __builtin_shufflevector(row[r], row[r + (half)], EVERY(OTHER, half)))
+
+/* Lane r of the result joins the lanes of `rows[r]`, by halves. */
+INLINE vfloat line_gather(line_pass pass, const vfloat *rows) {
+    vfloat row[LANES];
+    LM_UNROLL
+    for (int r = 0; r < LANES; r++)
+        row[r] = rows[r];
+#if LANES > 8
+    FOLD(8);
+#endif
+#if LANES > 4
+    FOLD(4);
+#endif
+    FOLD(2);
+    FOLD(1);
+    return row[0];
+}
+#undef FOLD
+#undef EVERY
+#undef FOUR
+#undef OTHER
+#undef OWN
+
+/* One pass over a group of lines. `a`, `b` and the result have a value for each line. */
+INLINE vgroup line_sweep(line_pass pass, const line_walk *lines, vgroup a, vgroup b) {
+    if (!lines->is_row)
+        return line_walk_along(pass, lines, a, b);
+    float each_a[LM_LINE_GROUP], each_b[LM_LINE_GROUP];
+    vfloat rows[LM_LINE_GROUP];
+    memcpy(each_a, &a, sizeof a);
+    memcpy(each_b, &b, sizeof b);
+    line_walk line = *lines;
+    for (int r = 0; r < lines->count; r++, line.to.data += line.to.stride, line.from.data += line.from.stride) {
+        EACH_PART(v) {
+            a.part[v] = v_splat(each_a[r]);
+            b.part[v] = v_splat(each_b[r]);
+        }
+        vgroup held = line_walk_along(pass, &line, a, b);
+        LM_UNROLL
+        for (int half = GROUP_VECTORS / 2; half; half /= 2)
+            for (int v = 0; v < half; v++)
+                held.part[v] = line_join(pass, held.part[v], held.part[v + half]);
+        rows[r] = held.part[0];
+    }
+    for (int r = lines->count; r < LM_LINE_GROUP; r++)
+        rows[r] = (vfloat){0};
+    EACH_PART(v) a.part[v] = line_gather(pass, rows + v * LANES);
+    return a;
 }
 
 INLINE void line_give(const line_walk *line, vgroup result, float factor) {
-    if (line->is_row)
-        *(float *)line->to.data = result.part[0][0] * factor;
+    EACH_PART(v) result.part[v] *= factor;
+    if (!line->is_row || (line->to.stride == 4 && line->count == LM_LINE_GROUP))
+        memcpy(line->to.data, &result, sizeof result);
     else
-        EACH_PART(v) v_store(line->to.data + v * VECTOR, result.part[v] * factor);
+        for (int64_t r = 0; r < line->count; r++)
+            memcpy(line->to.data + r * line->to.stride, (const char *)&result + 4 * r, 4);
 }
 
 INLINE void line_apply(const line_walk *line) {
@@ -148,15 +198,16 @@ INLINE void line_apply(const line_walk *line) {
 }
 
 static void along_rows(const lm_line_function *how, lm_rows to, lm_rows from, int64_t rows) {
-    for (line_walk line = {*how, true, to, from}; rows > 0; rows--) {
+    for (line_walk line = {*how, true, to, from, 0}; rows > 0; rows -= line.count) {
+        line.count = (int)lm_min(rows, LM_LINE_GROUP);
         line_apply(&line);
-        line.to.data += to.stride;
-        line.from.data += from.stride;
+        line.to.data += line.count * to.stride;
+        line.from.data += line.count * from.stride;
     }
 }
 
 static void down_columns(const lm_line_function *how, lm_rows to, lm_rows from, int64_t columns) {
-    for (line_walk line = {*how, false, to, from}; columns > 0; columns -= LM_LINE_GROUP) {
+    for (line_walk line = {*how, false, to, from, 0}; columns > 0; columns -= LM_LINE_GROUP) {
         line_apply(&line);
         line.to.data += sizeof(vgroup);
         line.from.data += sizeof(vgroup);

@@ -20,14 +20,8 @@ INLINE vfloat pool_load(lm_pool_op op, vbyte flip, const char *from, int64_t byt
 }
 
 INLINE vfloat pool_join(lm_pool_op op, vfloat held, vfloat value) {
-    if (op == LM_POOL_MAX_BYTES) {
-        uint8_t a[VECTOR], b[VECTOR];
-        v_store(a, held);
-        v_store(b, value);
-        for (int i = 0; i < VECTOR; i++) /* compilers make one instruction of this */
-            a[i] = a[i] > b[i] ? a[i] : b[i];
-        return v_load(a);
-    }
+    if (op == LM_POOL_MAX_BYTES)
+        return v_select((vint)((vbyte)value > (vbyte)held), value, held);
     return op == LM_POOL_MAX   ? v_max(value, held)
            : op == LM_POOL_SUM ? held + value
                                : (vfloat)((vint)held + (vint)value);

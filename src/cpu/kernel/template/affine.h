@@ -1,0 +1,123 @@
+/* Dequantising, a product, a sum, a clamp and quantising in one pass, each with its own rounding. */
+#pragma once
+
+#include "cpu/kernel/template/convert.h"
+
+typedef enum term_kind { TERM_ABSENT, TERM_REAL, TERM_BYTE } term_kind;
+
+typedef struct affine_form {
+    term_kind x, factor, addend;
+    lm_storage result;
+} affine_form;
+
+typedef struct vterm {
+    const char *data;
+    int64_t step; /* between columns of floats */
+    vint exponent_and_flip;
+    vfloat biased_zero, scale;
+} vterm;
+
+typedef struct vaffine {
+    vterm x, factor, addend;
+    vfloat low, high, reciprocal, zero;
+    vencoding to;
+} vaffine;
+
+static term_kind kind_of(const lm_term *term) {
+    return !term->rows.data ? TERM_ABSENT : term->encoding.storage == LM_STORE_REAL ? TERM_REAL : TERM_BYTE;
+}
+
+INLINE vterm v_term(const lm_term *term, const vfloat *scalar) {
+    return (vterm){term->is_scalar ? (const char *)scalar : term->rows.data, term->is_scalar ? 0 : 4,
+                   (vint)v_splat(LM_ROUNDING_BIAS) | term->encoding.flip,
+                   v_splat(LM_ROUNDING_BIAS + (float)term->encoding.zero), v_splat(term->encoding.scale)};
+}
+
+INLINE vfloat term_values(term_kind kind, const vterm *term, int64_t column, int64_t count) {
+    if (kind == TERM_REAL)
+        return count < LANES ? v_load_part(term->data + column * term->step, 4 * count)
+                             : v_load(term->data + column * term->step);
+    const vfloat part = count < LANES ? v_load_part(term->data + column, count) : (vfloat){0};
+    const vint bytes = count < LANES ? v_load_bytes(&part) : v_load_bytes(term->data + column);
+    return ((vfloat)(bytes ^ term->exponent_and_flip) - term->biased_zero) * term->scale;
+}
+
+/* A product with the reciprocal, corrected by its remainder, is the correctly rounded quotient (Brisebarre, Muller and
+ * Raina, 2004), and on most processors several times faster than dividing. */
+INLINE vfloat steps_of(const vaffine *how, vfloat real) {
+#if defined(__FMA__) || defined(__aarch64__)
+    const vfloat estimate = real * how->reciprocal;
+    return v_fma(v_fma(-estimate, how->to.scale, real), how->reciprocal, estimate);
+#else
+    return real / how->to.scale;
+#endif
+}
+
+INLINE vfloat affine_values(affine_form form, const vaffine *how, int64_t column, int64_t count) {
+    vfloat value = term_values(form.x, &how->x, column, count);
+    if (form.factor)
+        value *= term_values(TERM_REAL, &how->factor, column, count);
+    if (form.addend)
+        value += term_values(form.addend, &how->addend, column, count);
+    if (form.result == LM_STORE_REAL)
+        return v_clamp(value, how->low, how->high);
+    return steps_of(how, v_limit(value, how->low, how->high)) + LM_ROUNDING_BIAS + how->zero;
+}
+
+INLINE void affine_pair(affine_form form, const vaffine *how, char *out, int64_t column, int64_t count) {
+    vpair value = {.first = affine_values(form, how, column, lm_min(count, LANES))};
+    if (count > LANES)
+        value.second = affine_values(form, how, column + LANES, count - LANES);
+    store_pair(form.result, &how->to, out + column * lm_storage_bytes(form.result), value, count);
+}
+
+/* `scalars` are the factor's and the addend's. Limiting a real to the ends of the stored range changes no result. */
+INLINE vaffine v_affine(const lm_affine *how, const vfloat scalars[2]) {
+    const lm_encoding *to = &how->to;
+    const float least = (float)-to->zero * to->scale, most = (float)(UINT8_MAX - to->zero) * to->scale;
+    const bool is_real = to->storage == LM_STORE_REAL;
+    return (vaffine){v_term(&how->x, NULL),
+                     v_term(&how->factor, &scalars[0]),
+                     v_term(&how->addend, &scalars[1]),
+                     v_splat(is_real ? how->low : lm_clampf(how->low, least, most)),
+                     v_splat(is_real ? how->high : lm_clampf(how->high, least, most)),
+                     v_splat(is_real ? 1 : 1 / to->scale),
+                     v_splat((float)to->zero),
+                     v_encoding(to, 0, UINT8_MAX)};
+}
+
+INLINE void affine_rows(affine_form form, const lm_affine *given, lm_rows to, int64_t rows, int64_t columns) {
+    const vfloat scalars[] = {v_splat(given->factor.is_scalar ? *(const float *)given->factor.rows.data : 0),
+                              v_splat(given->addend.is_scalar ? *(const float *)given->addend.rows.data : 0)};
+    vaffine how = v_affine(given, scalars);
+#define STEP(column, count) affine_pair(form, &how, to.data, column, count)
+    for (; rows > 0; rows--, to.data += to.stride) {
+        ACROSS_ROW(columns, STEP);
+        how.x.data += given->x.rows.stride;
+        if (form.factor)
+            how.factor.data += given->factor.rows.stride;
+        if (form.addend)
+            how.addend.data += given->addend.rows.stride;
+    }
+#undef STEP
+}
+
+/* The forms that networks use get loops of their own. */
+static void affine(const lm_affine *how, lm_rows to, int64_t rows, int64_t columns) {
+    const affine_form form = {kind_of(&how->x), kind_of(&how->factor), kind_of(&how->addend), how->to.storage};
+#define FORM(X, FACTOR, ADDEND, RESULT) \
+    if (form.x == TERM_##X && form.factor == TERM_##FACTOR && form.addend == TERM_##ADDEND && \
+        form.result == LM_STORE_##RESULT) { \
+        affine_rows((affine_form){TERM_##X, TERM_##FACTOR, TERM_##ADDEND, LM_STORE_##RESULT}, how, to, rows, columns); \
+        return; \
+    }
+    FORM(BYTE, ABSENT, BYTE, BYTE)
+    FORM(BYTE, REAL, ABSENT, BYTE)
+    FORM(BYTE, REAL, REAL, BYTE)
+    FORM(REAL, ABSENT, ABSENT, BYTE)
+    FORM(REAL, ABSENT, REAL, REAL)
+    FORM(REAL, REAL, ABSENT, REAL)
+    FORM(REAL, REAL, REAL, REAL)
+#undef FORM
+    affine_rows(form, how, to, rows, columns);
+}
