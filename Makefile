@@ -41,8 +41,8 @@ test: dev
 
 test-full: venv
 	-@scripts/install-packages browser
-	@echo "Installing PyTorch, several gigabytes, into $(VENV) unless it is there"
-	$(python) -m pip install -q -r bench/requirements-families.txt
+	@echo "Installing PyTorch and Ray, several gigabytes, into $(VENV) unless they are there"
+	$(python) -m pip install -q -r bench/requirements-families.txt -r examples/requirements.txt
 	$(MAKE) test ARGS="--full all $(ARGS)"
 	$(MAKE) sanitize
 	$(MAKE) test-aarch64

@@ -2,7 +2,7 @@
 
 from ._core import VERSION
 from ._errors import ArgumentError, Error, FileError, LimitError, ModelError, OutOfMemoryError, UnsupportedError
-from ._litert import Interpreter, SignatureRunner
+from ._litert import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from ._ort import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -11,34 +11,49 @@ from ._ort import (
     NodeArg,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
     get_available_providers,
     get_device,
+    preload_dlls,
     set_default_logger_severity,
+    set_default_logger_verbosity,
 )
-from ._reports import Report, profile, show
+from ._ort_values import IOBinding, OrtValue
+from ._reports import Comparison, Report, compare, inspect, profile, show, tune
 
 __version__ = VERSION
 __all__ = [
     "ArgumentError",
+    "Comparison",
     "Error",
     "ExecutionMode",
     "FileError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "Interpreter",
     "LimitError",
     "ModelError",
     "ModelMetadata",
     "NodeArg",
+    "OpResolverType",
+    "OrtValue",
     "OutOfMemoryError",
     "Report",
     "RunOptions",
     "SessionOptions",
     "SignatureRunner",
     "UnsupportedError",
+    "compare",
+    "disable_telemetry_events",
     "get_available_providers",
     "get_device",
+    "inspect",
+    "load_delegate",
+    "preload_dlls",
     "profile",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
     "show",
+    "tune",
 ]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -15,6 +16,20 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from ._core import Port
+
+
+class OpResolverType(enum.Enum):
+    """Chooses among LiteRT's own kernels, and so has no effect."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+def load_delegate(library: str, options: object = None) -> NoReturn:
+    """Fails with a ValueError, as LiteRT does for a missing library, so that a script's own fall-back is taken."""
+    raise ArgumentError(f"Lamina runs models itself and loads no delegate such as {library}")
 
 
 def _zeros(port: Port, shape: Sequence[int] | None = None) -> NDArray[Any]:
@@ -42,7 +57,11 @@ class Interpreter(Engine):
         precision: Precision = "default",
         isa: str | None = None,
         fuse: Fuse = "all",
+        **experimental: object,
     ) -> None:
+        for name in experimental:
+            if not name.startswith("experimental_"):
+                raise TypeError(f"Interpreter() got an unexpected keyword argument {name!r}")
         source = model_content if model_path is None else model_path
         if source is None or (model_path is not None and model_content is not None):
             raise ArgumentError("give either model_path or model_content")
@@ -88,8 +107,10 @@ class Interpreter(Engine):
             )
         tensor[...] = array
 
-    def get_tensor(self, tensor_index: int) -> NDArray[Any]:
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
         """A copy of an input or output."""
+        if subgraph_index:
+            raise ArgumentError("only the main graph's inputs and outputs can be read")
         return self.tensor(tensor_index)().copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from ._engine import Engine, Fuse, Precision, Source
 from ._errors import ArgumentError
+from ._ort_trace import Trace
+from ._ort_values import IOBinding, OrtValue, onnx_type_name
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from ._core import Port
-
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", None: "undefined"}
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -33,16 +33,21 @@ class ExecutionMode(enum.IntEnum):
 
 @dataclass
 class SessionOptions:
-    """Only the thread count has an effect. Any other attribute may be set."""
+    """Only the thread count and profiling have an effect. Any other attribute may be set."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     log_severity_level: int = 2
+    enable_profiling: bool = False
+    profile_file_prefix: str = "lamina_profile"
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """These tune ONNX Runtime's internals, and have no effect."""
+
+    def add_free_dimension_override_by_name(self, name: str, extent: int) -> None:
+        """Not needed: every plan is made for the shapes that it is given."""
 
 
 @dataclass
@@ -50,6 +55,9 @@ class RunOptions:
     """Accepted by `run`, with no effect."""
 
     log_severity_level: int = 2
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """No effect."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +88,21 @@ def set_default_logger_severity(severity: int) -> None:
     """Lamina logs nothing, so this has no effect."""
 
 
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """No effect."""
+
+
+def preload_dlls(*_: object, **__: object) -> None:
+    """No effect: a device's driver is loaded when it is first used."""
+
+
+def disable_telemetry_events() -> None:
+    """Lamina has none."""
+
+
 def _node_arg(port: Port) -> NodeArg:
     shape = [port["dim_names"][axis] if extent < 0 else extent for axis, extent in enumerate(port["shape"] or ())]
-    return NodeArg(port["name"], f"tensor({_ONNX_TYPE_NAMES.get(port['type'], port['type'])})", shape)
+    return NodeArg(port["name"], onnx_type_name(port["type"]), shape)
 
 
 class InferenceSession(Engine):
@@ -108,6 +128,8 @@ class InferenceSession(Engine):
         if threads is None:
             threads = self._sess_options.intra_op_num_threads
         super().__init__(path_or_bytes, threads, precision, isa, fuse)
+        self._trace = Trace() if self._sess_options.enable_profiling else None
+        self.set_timers(self._trace is not None)
         self._input_names = [port["name"] for port in self._model["inputs"]]
         self._output_index = {port["name"]: index for index, port in enumerate(self._model["outputs"])}
 
@@ -123,6 +145,16 @@ class InferenceSession(Engine):
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {provider: {} for provider in self.get_providers()}
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None: weights are packed once."""
+        return []
+
+    def disable_fallback(self) -> None:
+        """No effect."""
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
@@ -141,10 +173,34 @@ class InferenceSession(Engine):
         if inputs is None or len(inputs) != len(input_feed):
             raise ArgumentError(f"the model's inputs are {self._input_names}, but {list(input_feed)} were given")
         if not output_names:
-            return self._session.run(inputs)
+            return self._run(inputs)
         try:
             wanted = [self._output_index[name] for name in output_names]
         except KeyError as unknown:
             raise ArgumentError(f"no output is named {unknown}; the model has {list(self._output_index)}") from None
-        outputs = self._session.run(inputs)
+        outputs = self._run(inputs)
         return [outputs[index] for index in wanted]
+
+    def run_with_ort_values(
+        self, output_names: Sequence[str] | None, values: Mapping[str, OrtValue], run_options: RunOptions | None = None
+    ) -> list[OrtValue]:
+        return [OrtValue(output) for output in self.run(output_names, values)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding()
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._deliver(self.run(list(iobinding._targets), iobinding._inputs))
+
+    def end_profiling(self) -> str:
+        """Writes the runs so far as ONNX Runtime's trace, and gives the file's name; "" unless profiling was on."""
+        trace, self._trace = self._trace, None
+        self.set_timers(False)
+        return trace.save(self._sess_options.profile_file_prefix) if trace else ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.set_timers(self._trace is not None)
+
+    def _run(self, inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
+        return self._trace.record(self._session, inputs) if self._trace else self._session.run(inputs)

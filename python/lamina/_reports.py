@@ -1,83 +1,100 @@
-"""Reports, made by the `lamina` command that comes with the package.
-
-The slower standard modules are imported on use, so that a script that only runs a model starts quickly.
-"""
+"""The verbs that make reports. Each takes its command's flags as keywords."""
 
 import html
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ._errors import ArgumentError, Error
-
-FilePath = str | os.PathLike[str]
-_USAGE_STATUS = 2
+from ._command import FilePath, call
 
 
-def _command() -> Path:
-    from importlib import metadata
-
-    package = Path(__file__).parent
-    if (built := package.parents[1] / "lamina").is_file():  # the package is in a build folder
-        return built
-    for distribution in metadata.distributions(name="lamina", path=[str(package.parent)]):
-        for file in distribution.files or ():
-            if file.name == "lamina":
-                return Path(file.locate())
-    raise Error("the lamina command was not installed with this package")
-
-
-def _call(verb: str, *operands: FilePath, **options: object) -> str:
-    """Each option is a flag of the verb; a list repeats it."""
-    import subprocess
-
-    flags = [
-        f"--{name.replace('_', '-')}" + ("" if one is True else f"={one}")
-        for name, value in options.items()
-        for one in (value if isinstance(value, list) else [value])
-        if one is not None and one is not False
-    ]
-    command: list[FilePath] = [_command(), verb, *flags, "--", *operands]
-    result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
-    if result.returncode:
-        message = result.stderr.strip() or f"lamina {verb} ended with status {result.returncode}"
-        raise (ArgumentError if result.returncode == _USAGE_STATUS else Error)(message)
-    return result.stdout
-
-
-class Report:
-    """Times by layer, with findings. It prints as a table, and displays as a page in a notebook."""
+class _Document:
+    """Holds a verb's JSON, and has the command write it in the other formats."""
 
     def __init__(self, json_text: str) -> None:
         self._json_text = json_text
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of `--format json`."""
         import json
 
         return dict(json.loads(self._json_text))
 
-    def render(self, format: str = "text") -> str:
-        """In any format of `lamina show`."""
-        import tempfile
+    def render(self, format: str = "text", *, wide: bool = False) -> str:
+        """In any of the command's formats."""
+        return self._write(format=format, wide=wide)
 
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "report.json")
-            path.write_text(self._json_text, encoding="utf-8")
-            return _call("show", path, format=format)
+    def save(self, path: FilePath, format: str | None = None) -> None:
+        """Without `format`, the extension picks it."""
+        self._write(output=path, format=format)
 
     def __repr__(self) -> str:
         return self.render()
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles out of the notebook.
-        return f'<iframe srcdoc="{html.escape(self.render("html"))}" width="100%" height="600"></iframe>'
+        page = html.escape(self.render("html"))
+        return f'<iframe srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+
+    def _write(self, **options: object) -> str:
+        raise NotImplementedError
+
+
+class Report(_Document):
+    """Times by layer, with findings. It prints as a table, and displays as a page in a notebook."""
+
+    def _write(self, **options: object) -> str:
+        return call("show", "-", stdin=self._json_text, **options)
+
+
+class Comparison(_Document):
+    """Two reports, layer beside layer. It prints and displays as a report does."""
+
+    def _write(self, **options: object) -> str:
+        import json
+
+        content = self.to_dict()
+        with _as_files(*(Report(json.dumps(content[side])) for side in "ab")) as files:
+            return call("compare", *files, **options)
+
+
+@contextmanager
+def _as_files(*reports: Report | FilePath) -> Iterator[list[FilePath]]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        files: list[FilePath] = []
+        for number, report in enumerate(reports):
+            if isinstance(report, Report):
+                path = Path(folder, f"{number}.json")
+                path.write_text(report._json_text, encoding="utf-8")
+                report = path
+            files.append(report)
+        yield files
 
 
 def profile(model: FilePath, *inputs: FilePath, **options: object) -> Report:
-    """Measures a model as `lamina profile` does. The options are its flags: `profile("a.onnx", threads=1, runs=50)`."""
-    return Report(_call("profile", model, *inputs, **options, format="json"))
+    """Measures a model, layer by layer: `profile("a.onnx", threads=1, runs=50)`."""
+    return Report(call("profile", model, *inputs, **options, format="json"))
+
+
+def inspect(model: FilePath, **options: object) -> Report:
+    """A model's ports, counts and fused plan, with no run."""
+    return Report(call("inspect", model, **options, format="json"))
+
+
+def tune(model: FilePath, *inputs: FilePath, **options: object) -> Report:
+    """Searches kernel choices for this machine, and remembers them."""
+    return Report(call("tune", model, *inputs, **options, format="json"))
 
 
 def show(report: FilePath, **options: object) -> Report:
-    """Reads a vendor's report, or one of Lamina's, as `lamina show` does."""
-    return Report(_call("show", report, **options, format="json"))
+    """Reads a vendor's report, or one of Lamina's."""
+    return Report(call("show", report, **options, format="json"))
+
+
+def compare(*reports: Report | FilePath, **options: object) -> Comparison:
+    """Two reports, or the two series of one."""
+    with _as_files(*reports) as files:
+        return Comparison(call("compare", *files, **options, format="json"))

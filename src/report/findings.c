@@ -50,8 +50,10 @@ static lamina_status list_ops(const search *self, const cause *found, const char
     enum { SHOWN = 4 };
     lm_report subset = {.arena = self->report->arena, .layer_count = found->count};
     LM_NEW(subset.arena, subset.layers, found->count);
-    for (int i = 0; i < found->count; i++)
+    for (int i = 0; i < found->count; i++) {
         subset.layers[i] = self->report->layers[found->layers[i]];
+        subset.layers[i].macs = subset.layers[i].ops = NAN; /* so that they rank by time, or else by count */
+    }
     lm_op_total *totals;
     int count;
     LM_TRY(lm_report_by_op(&subset, &totals, &count));
@@ -154,8 +156,8 @@ static lamina_status find_unfused(const search *self) {
         return LAMINA_OK;
     const char *ops;
     LM_TRY(list_ops(self, &found, &ops));
-    const char *fix = "Fold biases, normalisation and padding into the convolutions on export, and turn on the "
-                      "compiler's fusion; `lamina profile` times the model with them fused.";
+    const char *fix = "Fold biases, normalisation and padding into the convolutions on export, use activations that "
+                      "the compiler fuses, and turn on its fusion; `lamina profile` times the model with them fused.";
     if (self->own && lm_report_detail(report, LM_DETAIL_FUSION))
         fix = "Run with `--fuse all`.";
     else if (self->own)
@@ -224,7 +226,8 @@ static lamina_status find_uncosted(const search *self) {
                                "%d CPU node%s (%s) charged nothing, so a run takes longer than the %s stated. "
                                "`lamina estimate %s --target NAME` counts the host's share.",
                                found.count, lm_plural(found.count), ops,
-                               lm_text_or(lm_as_time(self->whole_us).text, "cycles"), self->model));
+                               lm_text_or(lm_as_time(lm_known_or(report->total_us, self->whole_us)).text, "cycles"),
+                               self->model));
 }
 
 static lamina_status report_slow(const search *self, const cause *found, const char *fix) {

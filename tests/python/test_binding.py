@@ -38,6 +38,36 @@ def test_an_onnx_runtime_script_needs_only_its_import_changed(path):
     np.testing.assert_equal(script(lamina), script(pytest.importorskip("onnxruntime")))
 
 
+def test_a_script_that_binds_values_and_profiles(path, tmp_path):
+    def script(ort):
+        options = ort.SessionOptions()
+        options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / ort.__name__)
+        session = ort.InferenceSession(path, options)
+        binding, y = session.io_binding(), ort.OrtValue.ortvalue_from_numpy(FEED["y"].copy())
+        sums = ort.OrtValue.ortvalue_from_shape_and_type(X.shape, np.float32)
+        binding.bind_cpu_input("x", X)
+        binding.bind_ortvalue_input("y", y)
+        binding.bind_ortvalue_output("sum", sums)
+        binding.bind_output("product")
+        y.update_inplace(-FEED["y"])
+        session.run_with_iobinding(binding)
+        [value] = session.run_with_ort_values(["sum"], {"x": ort.OrtValue.ortvalue_from_numpy(X), "y": y})
+        profile = lamina.show(session.end_profiling()).to_dict()
+        assert (profile["runs"], "Add" in profile["layers"][0]["op"]) == (2, True)
+        return binding.copy_outputs_to_cpu(), sums.numpy(), value.numpy(), value.shape(), value.data_type()
+
+    np.testing.assert_equal(script(lamina), script(pytest.importorskip("onnxruntime")))
+
+
+def test_a_litert_script_that_tries_a_delegate(path):
+    with pytest.raises(ValueError, match="libedgetpu"):
+        lamina.load_delegate("libedgetpu.so.1")
+    options = {"experimental_op_resolver_type": lamina.OpResolverType.AUTO, "experimental_preserve_all_tensors": False}
+    assert len(lamina.Interpreter(path, experimental_delegates=[], **options).get_input_details()) == 2
+    with pytest.raises(TypeError, match="threads"):
+        lamina.Interpreter(path, threads=1)
+
+
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "q", "?"])
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
 def test_every_type_and_shape_passes_through(dtype, shape):

@@ -1,8 +1,10 @@
 """Reports from Python."""
 
+import numpy as np
 import pytest
 
 import lamina
+from support import single_node
 
 
 def test_a_profile_converts_prints_and_reads_back(tmp_path, monkeypatch):
@@ -13,8 +15,26 @@ def test_a_profile_converts_prints_and_reads_back(tmp_path, monkeypatch):
     assert content["layers"][0]["op"] in str(report)
     assert content["layers"][0]["op"] in report._repr_html_()
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "-saved.json").write_text(report.render("json"))
+    report.save("-saved.json")
     assert lamina.show("-saved.json").to_dict()["layers"] == content["layers"]
+
+
+def test_a_comparison_of_a_report_with_a_file(tmp_path):
+    plan = lamina.inspect("zoo:mobilenet_v2")
+    plan.save(tmp_path / "plan.csv")
+    comparison = lamina.compare(plan, tmp_path / "plan.csv")
+    assert comparison.to_dict()["groups"] and not comparison.to_dict()["unmatched"]
+    assert comparison.render("json") == lamina.compare(plan, tmp_path / "plan.csv").render("json")
+    assert "Matched" in str(comparison) and "srcdoc" in comparison._repr_html_()
+
+
+def test_shapes_are_python_values_and_notes_are_warnings(tmp_path):
+    path = tmp_path / "free.onnx"
+    path.write_bytes(single_node("Relu", {"x": (np.float32, ["n", 3])}).SerializeToString())
+    for shape in [(5, 3), {"x": [5, 3]}, "x=5x3"]:
+        assert lamina.inspect(path, shape=shape).to_dict()["inputs"][0]["shape"] == "5x3"
+    with pytest.warns(UserWarning, match="--shape"):
+        lamina.inspect(path)
 
 
 def test_failures_carry_the_command_message():

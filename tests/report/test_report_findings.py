@@ -82,7 +82,7 @@ def test_the_gate(cli, saved):
     base = saved(timed(100))
     cli("compare", base, saved(timed(105)), "--fail-above", "5%")
     result = cli("compare", base, saved(timed(106)), "--fail-above", "5%", status=3)
-    assert "+6.0%" in result.stderr and "Matched" in result.stdout
+    assert "+6.0%" in result.stderr and "Most lost   6 us, at a\n" in result.stdout and "won" not in result.stdout
     assert "needs a total" in cli("compare", base, saved(SAMPLES["zhouyi"].text), "--fail-above=5", status=1).stderr
     cli("compare", base, base, "--fail-above", "lots", status=2)
 

@@ -37,8 +37,12 @@ const joined = (parts) => parts.filter(Boolean).join(" \u00b7 ");
 
 const bytesOf = (layer) => sum([layer.bytes_read, layer.bytes_written]) || null;
 const rateOf = (layer) => (layer.macs ? quotient(layer.macs / 1e3, layer.time_us) : null);
-const titleOf = (report) => report.model ?? report.tool ?? "Report";
-const subtitleOf = (report) => joined([report.source, report.tool, report.device, report.kind]);
+const titleOf = (report) => report.model?.split("/").pop() || report.tool || "Report";
+// A fused layer whose name strings its nodes together is known by the first.
+const nameOf = ({ name, origin }) => (origin?.length > 1 && name?.includes(origin[0]) ? `${origin[0]} +${origin.length - 1}` : name);
+const blamedIn = (report) => (report.blamed ??= new Set(report.findings.flatMap((finding) => finding.layers)));
+const subtitleOf = (report) => joined([report.source, report.tool, report.device, report.kind,
+  known(report.threads) && `${report.threads} thread${report.threads > 1 ? "s" : ""}`]);
 
 function figures(entries) {
   const shown = entries.filter(([, value]) => value != null);
@@ -46,10 +50,11 @@ function figures(entries) {
     shown.map(([label, value]) => html("div", {}, html("b", {}, value), html("span", { class: "faint" }, label))));
 }
 
-// A layer's shape in a chart, which a selected finding can dim.
+// A layer's shape in a chart. A selected finding can dim it, and a click finds its row.
 function mark(tag, report, index, attributes) {
   const layer = report.layers[index];
-  const shape = svg(tag, attributes, svg("title", {}, joined([layer.name, layer.op, asTime(layer.time_us), layer.reason])));
+  const shape = svg(tag, { ...attributes, click: () => report.reveal?.(index) },
+    svg("title", {}, joined([layer.name, layer.op, asTime(layer.time_us), layer.reason])));
   shape.classList.add(layer.unit ?? "unknown");
   (report.marks ??= []).push({ index, shape });
   return shape;
@@ -102,21 +107,35 @@ function timeline(report, commonEnd = 0) {
   const [left, width, lane] = [44, 1090, 32];
   const lanes = [...new Set(report.layers.map((layer) => layer.unit))];
   const last = Math.max(end, commonEnd), x = (value) => left + (value / last) * width;
-  return svg("svg", { class: "timeline", viewBox: `0 0 1160 ${lanes.length * lane + 20}` },
-    ticks(last).map((value) => xTick(x(value), 0, lanes.length * lane, format(value))),
+  const y = (layer) => lanes.indexOf(layer.unit) * lane, bottom = lanes.length * lane + 4;
+  const fitting = (length, texts) => texts.find((text) => text && text.length * 6.6 + 8 < x(length) - left);
+  return svg("svg", { class: "timeline", viewBox: `0 0 1160 ${bottom + 20}` },
+    ticks(last).map((value) => xTick(x(value), 0, bottom, format(value))),
     lanes.map((unit, i) => svg("text", { x: 0, y: i * lane + 20 }, unit?.toUpperCase() ?? "")),
     items.map(({ layer, index, start, length }) => mark("rect", report, index,
-      { class: length / last > 0.002 ? "step" : null, x: x(start), y: lanes.indexOf(layer.unit) * lane + 3,
-        width: Math.max(x(length) - left, 0.6), height: lane - 6 })));
+      { class: length / last > 0.002 ? "step" : null, x: x(start), y: y(layer) + 3,
+        width: Math.max(x(length) - left, 0.6), height: lane - 6 })),
+    items.filter(({ index }) => blamedIn(report).has(index)).map(({ layer, start, length }) =>
+      svg("rect", { class: "blamed", x: x(start), y: y(layer) + lane - 2, width: Math.max(x(length) - left, 1.5), height: 4 })),
+    items.map(({ layer, start, length }) => {
+      const label = fitting(length, [joined([layer.op, format(length)]), layer.op]);
+      return label ? svg("text", { class: "inside", x: x(start) + 5, y: y(layer) + 20 }, label) : null;
+    }));
 }
 
 const CHART = { left: 56, right: 545, top: 10, bottom: 190, box: "0 0 560 226" };
 const caption = (text) => svg("text", { x: (CHART.left + CHART.right) / 2, y: 222, "text-anchor": "middle" }, text);
 
+// From and to the nearest of 1, 2, 5, 10, ... outside the values.
 function logAxis(values, from, to) {
-  const low = Math.floor(Math.log10(least(values))), high = Math.max(Math.ceil(Math.log10(most(values))), low + 1);
-  const place = (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
-  return { place, low: 10 ** low, high: 10 ** high, ticks: Array.from({ length: high - low + 1 }, (_, i) => 10 ** (low + i)) };
+  const step = (i) => [1, 2, 5][((i % 3) + 3) % 3] * 10 ** Math.floor(i / 3);
+  let first = 3 * Math.floor(Math.log10(least(values)));
+  while (step(first + 1) < least(values)) first++;
+  const steps = [step(first)];
+  while (steps.at(-1) <= most(values) * 1.05) steps.push(step(first + steps.length));
+  const [low, high] = [steps[0], steps.at(-1)];
+  const place = (value) => from + (Math.log(value / low) / Math.log(high / low)) * (to - from);
+  return { place, low, high, ticks: steps.filter((_, i) => steps.length <= 10 || (first + i) % 3 === 0) };
 }
 
 function roofline(report) {
@@ -125,7 +144,9 @@ function roofline(report) {
   if (!points.length) return faint("This needs each layer's MACs, bytes and time. For a vendor's report, --model adds the MACs.");
   // The roof is the device's where it is stated, or implied by the layers' floors, and else the best that was reached.
   const floored = points.every(({ layer }) => layer.floor_us > 0), key = floored ? "floor_us" : "time_us";
-  const peak = (report.peak_macs_per_us ?? most(points.map(({ layer }) => quotient(layer.macs, layer[key])))) / 1e3;
+  // A method that saves multiplications has a lower floor, and its layers may lie above the roof of the rest.
+  const rates = points.map(({ layer }) => layer.macs / layer[key]).sort((a, b) => a - b);
+  const peak = (report.peak_macs_per_us ?? rates.at(floored ? rates.length >> 1 : -1)) / 1e3;
   const bandwidth = (report.peak_bytes_per_us ?? most(report.layers.map((layer) => quotient(bytesOf(layer), layer[key])))) / 1e3;
   const x = logAxis(points.map((point) => point.x), CHART.left, CHART.right);
   const y = logAxis([peak, ...points.map((point) => point.y)], CHART.bottom, CHART.top);
@@ -165,10 +186,14 @@ const charts = (report, suffix = "") => html("div", { class: "pair" },
 function table(title, allColumns, rows, footers) {
   const columns = allColumns.filter(([, get]) => rows.some((row) => get(row) != null));
   const state = { column: null, direction: 1, filter: () => true };
-  const line = (row, blank) => html("tr", { title: row.hint }, columns.map(([, get, format]) => {
-    const text = format ? format(get(row), row) : get(row);
-    return html("td", { class: format ? "number" : get(row) === row.verdict ? row.verdict : null }, text ?? blank);
-  }));
+  const largestShare = most(rows.map((row) => row.share));
+  const line = (row, blank) => html("tr", { title: row.hint, mouseenter: row.point, mouseleave: row.point },
+    columns.map(([heading, get, format]) => {
+      const text = (format ? format(get(row), row) : get(row)) ?? blank;
+      if (heading === "Share" && row.share > 0)
+        return html("td", { class: "number share", style: `--part: ${(100 * row.share) / largestShare}%` }, text);
+      return html("td", { class: format ? "number" : get(row) === row.verdict ? row.verdict : null }, text);
+    }));
   const order = (a, b) => {
     const [x, y] = [a, b].map(state.column[1]);
     if (x == null || y == null) return (x == null) - (y == null);
@@ -202,26 +227,39 @@ function table(title, allColumns, rows, footers) {
     state.filter = filter;
     draw();
   };
-  return { node, keep };
+  const reveal = (filter) => {
+    search.value = "";
+    keep(filter);
+    count.append(" ", html("button", { click: () => keep(() => true) }, "show all"));
+    node.scrollIntoView({ block: "nearest" });
+  };
+  return { node, keep, reveal };
 }
 
 function reportPage(report) {
   const layersUs = sum(report.layers.map((layer) => layer.time_us));
   const whole = report.source === "measured" ? report.total_us : Math.max(report.total_us ?? 0, layersUs);
-  const rows = report.layers.map((layer, index) => ({ ...layer, index, hint: [layer.name, ...layer.origin].join("\n") }));
+  const point = (index) => (event) => {
+    for (const mark of report.marks ?? []) mark.shape.classList.toggle("pointed", mark.index === index && event.type === "mouseenter");
+  };
+  const rows = report.layers.map((layer, index) => ({
+    ...layer, index, share: quotient(layer.time_us, whole / 100), point: point(index), hint: [layer.name, ...layer.origin].join("\n"),
+  }));
+  const unlessAlike = (key) => (rows.length > 1 && rows.every((row) => row[key] === rows[0][key]) ? () => null : (row) => row[key]);
   const footers = [{ name: "Remainder", time_us: report.remainder_us, hint: report.remainder }, { name: "Total", time_us: report.total_us }];
   const layers = table("Layers", [
-    ["#", (row) => row.index, asFixed(0)], ["Layer", (row) => row.name], ["Op", (row) => row.op], ["Unit", (row) => row.unit],
-    ["Kernel", (row) => row.kernel], ["Type", (row) => row.precision], ["Output", (row) => row.shape],
+    ["#", (row) => row.index, asFixed(0)], ["Layer", nameOf], ["Op", (row) => row.op], ["Unit", unlessAlike("unit")],
+    ["Kernel", (row) => row.kernel], ["Type", unlessAlike("precision")], ["Output", (row) => row.shape],
     ["MACs", (row) => row.macs, asCount], ["Operations", (row) => (known(report.macs) ? null : row.ops), asCount],
     ["Bytes", bytesOf, asBytes], ["Cycles", (row) => row.cycles, asCount],
     ["Time", (row) => row.time_us, (us, row) => asTime(us) ?? (row.unit === "cpu" ? "not costed" : null)],
-    ["Share", (row) => quotient(row.time_us, whole / 100), asFixed(1, "%")], ["GMAC/s", rateOf, asFixed(1)],
+    ["Floor", (row) => row.floor_us, asTime], ["Share", (row) => row.share, asFixed(1, "%")], ["GMAC/s", rateOf, asFixed(1)],
     ["Tuning", (row) => row.tuning_us, asTime], ["Reason", (row) => row.reason],
   ], rows, footers.filter((row) => known(row.time_us)));
+  report.reveal = (index) => layers.reveal((row) => row.index === index);
   return [
-    html("h1", {}, titleOf(report)), faint(subtitleOf(report)),
-    figures([["per run", asTime(report.total_us)], ["p99", asTime(report.latency.p99_us)], ["fps", asFixed(1)(report.fps)],
+    html("h1", { title: report.model }, titleOf(report)), faint(subtitleOf(report)),
+    figures([["per run", asTime(report.total_us)], ["p90", report.runs >= 10 ? asTime(report.latency.p90_us) : null], ["fps", asFixed(1)(report.fps)],
       ["layers", String(rows.length)], ["MACs", asCount(report.macs)], ["operations", asCount(report.ops)],
       ["parameters", asCount(report.parameters)], ["peak memory", asBytes(report.peak_memory_bytes)],
       ["power", asFixed(2, " W")(report.power_w)], ["tuning", asTime(report.tuning_us)]]),
@@ -244,6 +282,7 @@ function comparisonPage(data) {
     ...sides.map((side) => [label(side), (row) => row[side].time_us, asTime]),
     ["Change", (row) => row.change_us, asTime], ["B/A", (row) => row.ratio, asFixed(2)], ["B is", (row) => row.verdict],
   ], rows, [data.total]);
+  for (const side of sides) data[side].reveal = (index) => groups.reveal((row) => row[side].layers.includes(index));
   const timesOf = (side) => sum(data[side].layers.map((layer) => layer.time_us));
   const end = sides.every(timesOf) ? most(sides.map(timesOf)) : 0;
   return [

@@ -108,6 +108,23 @@ static void print_result(lm_document *document, const lm_comparison *comparison)
     lm_document_line(document, "Result");
 }
 
+/* The group whose time rose most, and the one whose time fell most. */
+static void print_extremes(lm_document *document, const lm_comparison *comparison) {
+    for (int sign = 1; sign >= -1; sign -= 2) {
+        const lm_group *most = NULL;
+        for (const lm_group *group = comparison->groups; group < comparison->groups + comparison->matched_count;
+             group++)
+            if (group->verdict != LM_VERDICT_WITHIN_NOISE &&
+                sign * lm_group_change_us(group) > (most ? sign * lm_group_change_us(most) : 0))
+                most = group;
+        if (!most)
+            continue;
+        lm_document_fact(document, "", lm_as_time(fabs(lm_group_change_us(most))).text, "");
+        lm_document_fact(document, "at ", most->name, "");
+        lm_document_line(document, sign > 0 ? "Most lost" : "Most won");
+    }
+}
+
 static void print_groups(lm_document *document, const lm_comparison *comparison, bool matched) {
     const lm_time_unit unit =
         lm_time_unit_for(fmin(comparison->total.sides[0].time_us, comparison->total.sides[1].time_us));
@@ -144,6 +161,7 @@ lamina_status lm_comparison_write(const lm_comparison *comparison, int format, l
     print_side(&document, comparison, 0);
     print_side(&document, comparison, 1);
     print_result(&document, comparison);
+    print_extremes(&document, comparison);
     print_groups(&document, comparison, true);
     print_groups(&document, comparison, false);
     return document.status;

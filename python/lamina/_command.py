@@ -1,0 +1,62 @@
+"""Calls the `lamina` command that comes with the package.
+
+The slower standard modules are imported on use, so that a script that only runs a model starts quickly.
+"""
+
+import functools
+import os
+import warnings
+from pathlib import Path
+
+from ._errors import ArgumentError, Error
+
+FilePath = str | os.PathLike[str]
+_USAGE_STATUS = 2
+
+
+@functools.cache
+def _command() -> Path:
+    from importlib import metadata
+
+    package = Path(__file__).parent
+    if (built := package.parents[1] / "lamina").is_file():  # the package is in a build folder
+        return built
+    for distribution in metadata.distributions(name="lamina", path=[str(package.parent)]):
+        # In a wheel with its own libraries, the one on the PATH is a script that starts the first of these.
+        for folder in ("lamina.scripts", "bin"):
+            for file in distribution.files or ():
+                if file.parts[-2:] == (folder, "lamina"):
+                    return Path(file.locate())
+    raise Error("the lamina command was not installed with this package")
+
+
+def _flags(name: str, value: object) -> list[str]:
+    """A list repeats a flag, a dictionary gives NAME=VALUE pairs, and a tuple is a shape or some numbers."""
+
+    def spell(one: object) -> str:
+        return ("x" if name == "shape" else ",").join(map(str, one)) if isinstance(one, tuple) else str(one)
+
+    if isinstance(value, dict):
+        value = [f"{key}={spell(tuple(one) if isinstance(one, list) else one)}" for key, one in value.items()]
+    return [
+        f"--{name.replace('_', '-')}" + ("" if one is True else f"={spell(one)}")
+        for one in (value if isinstance(value, list) else [value])
+        if one is not None and one is not False
+    ]
+
+
+def call(verb: str, /, *operands: FilePath, **options: object) -> str:
+    """Gives what the verb prints. Its notes become warnings. `stdin` is its input, and any other option is a flag."""
+    import subprocess
+
+    stdin = str(options.pop("stdin", ""))
+    flags = [flag for name, value in options.items() for flag in _flags(name, value)]
+    command: list[FilePath] = [_command(), verb, *flags, "--", *operands]
+    result = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    notes = "\n".join(line.removeprefix("lamina: ") for line in result.stderr.splitlines())
+    if result.returncode:
+        message = notes or f"lamina {verb} ended with status {result.returncode}"
+        raise (ArgumentError if result.returncode == _USAGE_STATUS else Error)(message)
+    if notes:
+        warnings.warn(notes, stacklevel=3)
+    return result.stdout
