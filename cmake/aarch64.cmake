@@ -17,4 +17,5 @@ set(ENV{PKG_CONFIG_LIBDIR} ${libraries}/usr/lib/aarch64-linux-gnu/pkgconfig)
 set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${libraries}/usr/include ${libraries}/usr/include/aarch64-linux-gnu)
 set(CMAKE_C_FLAGS_INIT "-march=armv8-a -ffunction-sections -fdata-sections")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-L\"${libraries}/usr/lib/aarch64-linux-gnu\" -Wl,--gc-sections")
-set(LAMINA_COMMAND_LINK_FLAGS -static -s -lz -lm)
+set(CMAKE_C_STANDARD_LIBRARIES "-lz -lm") # last, for the static libpng and libexif
+set(LAMINA_COMMAND_LINK_FLAGS -static -s)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from support import BUILD, corpus_path
+from support.boards import serve
 
 sys.path.insert(0, str(BUILD / "python"))
 
@@ -58,3 +59,10 @@ def cli():
 def corpus():
     """The folder that holds models/, images/ and reports/. Skips the test without it."""
     return corpus_path()
+
+
+@pytest.fixture(scope="session")
+def boards(tmp_path_factory):
+    """Hosts for `profile --host`, behind an sshd of the tests' own."""
+    with serve(tmp_path_factory.mktemp("boards")) as served:
+        yield served

@@ -2,31 +2,16 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/size.h"
 
-/* Field `index` of a file of numbers; 0 when it is missing or says "max". */
-static int64_t read_number(const char *folder, const char *name, int index) {
-    char path[2 * PATH_MAX], line[64] = "";
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    char *field = fgets(line, sizeof line, file);
-    fclose(file);
-    int64_t number = 0;
-    for (int i = 0; field && i <= index; i++)
-        number = strtoll(field, &field, 10);
-    return number;
-}
-
 static void tighten(lm_cgroup_limits *limits, const char *folder) {
-    const int64_t quota = lm_max(read_number(folder, "cpu.max", 0), read_number(folder, "cpu.cfs_quota_us", 0));
-    const int64_t period = lm_max(read_number(folder, "cpu.max", 1), read_number(folder, "cpu.cfs_period_us", 0));
+    const int64_t quota = lm_max(lm_file_number(folder, "cpu.max", 0), lm_file_number(folder, "cpu.cfs_quota_us", 0));
+    const int64_t period = lm_max(lm_file_number(folder, "cpu.max", 1), lm_file_number(folder, "cpu.cfs_period_us", 0));
     const int64_t memory =
-        lm_max(read_number(folder, "memory.max", 0), read_number(folder, "memory.limit_in_bytes", 0));
+        lm_max(lm_file_number(folder, "memory.max", 0), lm_file_number(folder, "memory.limit_in_bytes", 0));
     if (quota > 0 && period > 0)
         limits->cpus = lm_min(limits->cpus, lm_ceil_div(quota, period));
     if (memory > 0)

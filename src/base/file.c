@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,4 +104,18 @@ bool lm_same_file(const char *a, const char *b) {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
+}
+
+int64_t lm_file_number(const char *folder, const char *name, int index) {
+    char path[2 * PATH_MAX], line[64] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    char *field = fgets(line, sizeof line, file);
+    fclose(file);
+    int64_t number = 0;
+    for (int i = 0; field && i <= index; i++)
+        number = strtoll(field, &field, 10);
+    return number;
 }

@@ -13,6 +13,9 @@ typedef struct lm_bytes {
 /* Reads a file or a pipe into `arena`, with a zero byte after its end. One over `limit` bytes is refused. */
 lamina_status lm_file_read(lm_arena *arena, const char *path, size_t limit, lm_bytes *content);
 
+/* Field `index` of a file of numbers, such as Linux keeps under /sys; 0 when it is missing or says "max". */
+int64_t lm_file_number(const char *folder, const char *name, int index);
+
 /* Writes go to `stream`, a temporary file that takes the place of `path` on commit. */
 typedef struct lm_output {
     FILE *stream;

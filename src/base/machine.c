@@ -1,7 +1,6 @@
 #include "base/machine.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/cgroup.h"
+#include "base/file.h"
 #include "base/size.h"
 
 static lm_cgroup_limits limits;
@@ -24,6 +24,25 @@ int lm_cpu_count(void) {
     cpu_set_t mask;
     const long cpus = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
     return (int)lm_max(1, lm_min(cpus, limits.cpus));
+}
+
+bool lm_keep_big_cores(const char *folder, cpu_set_t *cpus) {
+    enum { LITTLE_PERCENT = 80 }; /* of the biggest; cores that differ only a little in clock are of one kind */
+    int64_t capacity[CPU_SETSIZE] = {0}, least = INT64_MAX, most = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE && least > 0; cpu++)
+        if (CPU_ISSET(cpu, cpus)) {
+            char name[32];
+            snprintf(name, sizeof name, "cpu%d/cpu_capacity", cpu);
+            capacity[cpu] = lm_file_number(folder, name, 0);
+            least = lm_min(least, capacity[cpu]);
+            most = lm_max(most, capacity[cpu]);
+        }
+    if (least <= 0 || least >= most * LITTLE_PERCENT / 100)
+        return false;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (capacity[cpu] * LITTLE_PERCENT / 100 <= least && capacity[cpu] < most * LITTLE_PERCENT / 100)
+            CPU_CLR(cpu, cpus);
+    return true;
 }
 
 size_t lm_memory_available(void) {

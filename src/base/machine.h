@@ -1,10 +1,16 @@
 /* What this process may use of the machine. */
 #pragma once
 
+#include <sched.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* CPUs in the affinity mask, lowered to the control group's quota. */
 int lm_cpu_count(void);
+
+/* Takes the little cores out of `cpus`, if it holds bigger ones too, and says whether it did. Linux rates each core in
+ * `folder`, which is /sys/devices/system/cpu. */
+bool lm_keep_big_cores(const char *folder, cpu_set_t *cpus);
 
 /* Bytes: the least of physical memory, the control group's limit and the address-space limit. */
 size_t lm_memory_available(void);

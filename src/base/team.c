@@ -30,6 +30,8 @@ struct lm_team {
     void *argument;
     int size, started;
     pid_t process; /* the one that the workers live in */
+    bool is_confined;
+    cpu_set_t cpus;
     worker workers[LM_MAX_THREADS];
 };
 
@@ -79,6 +81,8 @@ static void *work(void *argument) {
     const worker *self = argument;
     lm_team *team = self->team;
     lm_flush_denormals();
+    if (team->is_confined)
+        sched_setaffinity(0, sizeof team->cpus, &team->cpus);
     for (lm_team_barrier(team); team->job; lm_team_barrier(team)) {
         team->job(team->argument, self->index);
         lm_team_barrier(team);
@@ -117,8 +121,24 @@ static lamina_status start_workers(lm_team *team) {
 
 lamina_status lm_team_create(int size, lm_team **team) {
     LM_ALLOCATED(*team = aligned_alloc(LM_CACHE_LINE, sizeof **team));
-    **team = (lm_team){.size = size};
+    **team = (lm_team){.size = size ? size : (int)lm_min(lm_cpu_count(), LM_MAX_THREADS)};
+    cpu_set_t cpus;
+    if (!size && sched_getaffinity(0, sizeof cpus, &cpus) == 0 && lm_keep_big_cores("/sys/devices/system/cpu", &cpus)) {
+        (*team)->size = (int)lm_min((*team)->size, CPU_COUNT(&cpus));
+        lm_team_confine(*team, &cpus);
+    }
     return LAMINA_OK;
+}
+
+void lm_team_confine(lm_team *team, const cpu_set_t *cpus) {
+    team->is_confined = true;
+    team->cpus = *cpus;
+}
+
+/* Moves the caller if it is on a CPU that is not the team's, and then says so and gives its own mask. */
+static bool borrow_caller(const lm_team *team, cpu_set_t *own) {
+    return team->is_confined && !CPU_ISSET(sched_getcpu(), &team->cpus) &&
+           sched_getaffinity(0, sizeof *own, own) == 0 && sched_setaffinity(0, sizeof team->cpus, &team->cpus) == 0;
 }
 
 void lm_team_free(lm_team *team) {
@@ -136,10 +156,14 @@ lamina_status lm_team_run(lm_team *team, lm_team_job *job, void *argument) {
         LM_TRY(start_workers(team));
     team->job = job;
     team->argument = argument;
+    cpu_set_t own;
+    const bool borrowed = borrow_caller(team, &own);
     const unsigned long mode = lm_flush_denormals();
     lm_team_barrier(team);
     job(argument, 0);
     lm_team_barrier(team);
     lm_restore_denormals(mode);
+    if (borrowed)
+        sched_setaffinity(0, sizeof own, &own);
     return LAMINA_OK;
 }

@@ -63,6 +63,8 @@ extern const cli_flag cli_output_flags[];     /* --format -o */
 
 /* Fills `options` from the arguments that follow the verb, `argv[0]`. Stops at --help, and sets `help`. */
 lamina_status cli_parse(const cli_verb *verb, int argc, char **argv, lm_arena *arena, void *options, bool *help);
+/* The reverse: adds "--name=value" to `words` for each of `flags` that is set in `options`. */
+lamina_status cli_spell(const cli_flag *flags, const void *options, lm_arena *arena, lm_strings *words);
 
 /* The verb's table number `table`, or NULL past the last that help lists. */
 const cli_flag *cli_listed_flags(const cli_verb *verb, int table);

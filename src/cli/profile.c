@@ -6,7 +6,7 @@
 #include "cli/report_flags.h"
 
 /* benchmark_model's flags that cannot apply, each with its default, which is accepted, and what to do instead. */
-#define NO_DELEGATES "Lamina has no delegates; `lamina estimate` predicts an NPU"
+#define NO_DELEGATES "use --host with --delegate to measure a board's NPU, or `lamina estimate` to predict one"
 #define NO_TUNING "Lamina has no such setting"
 #define REFUSED_FLAGS(X) \
     X(use_gpu, "false", NO_DELEGATES) \
@@ -52,7 +52,7 @@ static bool is_true(int truth) {
 
 typedef struct arguments {
     lm_profile_options profile;
-    const char *graph, *input_names, *input_shapes, *csv_file, *unused;
+    const char *graph, *input_names, *input_shapes, *csv_file, *delegate_options, *unused;
     lm_setting threads;
     int op_profiling, fp16, output_mode, unused_truth;
     const char *refused[REFUSED_COUNT];
@@ -69,17 +69,28 @@ static const cli_flag own_flags[] = {
     {0},
 };
 
+static const cli_flag remote_flags[] = {
+    {"host", "[USER@]HOST", "measure there, through ssh; repeat it to compare hosts", CLI_LIST,
+     AT(profile.remote.hosts)},
+    {"delegate", "LIB", "measure with this TFLite delegate and the host's own benchmark_model", CLI_TEXT,
+     AT(profile.remote.delegate)},
+    {"delegate-options", "KEY:VALUE;...", "the delegate's own settings", CLI_TEXT, AT(delegate_options)},
+    {"benchmark-model", "PATH", "where the host keeps benchmark_model (default: the usual places)", CLI_TEXT,
+     AT(profile.remote.benchmark_model)},
+    {0},
+};
+
 /* These have no help of their own; docs/reports.md lists them. */
 #define REFUSED_FLAG(flag, harmless, advice) {#flag, .kind = CLI_TEXT, AT(refused[REFUSED_##flag])},
+static const cli_flag pacing_flags[] = {
+    {"min_secs", .kind = SECONDS(least_seconds)},         {"max_secs", .kind = SECONDS(most_seconds)},
+    {"warmup_min_secs", .kind = SECONDS(warmup_seconds)}, {"run_delay", .kind = SECONDS(delay_seconds)},
+    {"run_frequency", .kind = SECONDS(runs_per_second)},  {0},
+};
 static const cli_flag benchmark_model_flags[] = {
     {"num_runs", .kind = CLI_INTEGER, AT(profile.report.task.runs), .low = 1, .high = 1e7},
     {"warmup_runs", .kind = CLI_COUNT, AT(profile.report.task.warmup), .high = 1e7},
     {"num_threads", .kind = CLI_COUNT, AT(threads), .low = -1, .high = 1024},
-    {"min_secs", .kind = SECONDS(least_seconds)},
-    {"max_secs", .kind = SECONDS(most_seconds)},
-    {"warmup_min_secs", .kind = SECONDS(warmup_seconds)},
-    {"run_delay", .kind = SECONDS(delay_seconds)},
-    {"run_frequency", .kind = SECONDS(runs_per_second)},
     {"input_layer", .kind = CLI_TEXT, AT(input_names)},
     {"input_layer_shape", .kind = CLI_TEXT, AT(input_shapes)},
     {"enable_op_profiling", .kind = TRUTH(op_profiling)},
@@ -159,13 +170,52 @@ static lamina_status translate(const arguments *given, lm_arena *arena, lm_profi
     return LAMINA_OK;
 }
 
+/* Files are left out: the task sends them, under names of its own. */
+static lamina_status spell_for_lamina(arguments given, lm_arena *arena, lm_strings *words) {
+    given.graph = given.profile.report.task.vision.labels = NULL;
+    const cli_flag *const tables[] = {cli_timing_flags, cli_session_flags, cli_shape_flags, cli_preprocess_flags,
+                                      cli_decode_flags, own_flags,         pacing_flags};
+    for (int i = 0; i < LM_COUNT(tables); i++)
+        LM_TRY(cli_spell(tables[i], &given, arena, words));
+    return LAMINA_OK;
+}
+
+static lamina_status spell_for_benchmark_model(const arguments *given, lm_arena *arena, lm_strings *words) {
+    static const cli_flag delegate_flags[] = {{"external_delegate_options", .kind = CLI_TEXT, AT(delegate_options)},
+                                              {0}};
+    /* Take away what the task translates or what applies here, and nothing may be left. */
+    arguments rest = {.profile = {.report = given->profile.report, .streams = given->profile.streams}};
+    lm_task_options *task = &rest.profile.report.task;
+    task->runs = task->session.threads = task->shapes.count = 0;
+    task->warmup.given = false;
+    lm_strings left = {0};
+    LM_TRY(spell_for_lamina(rest, arena, &left));
+    if (left.count || task->operands.count > 1)
+        return lm_fail(LAMINA_ERROR_ARGUMENT,
+                       "%s does not apply with --delegate, where benchmark_model measures on random inputs",
+                       left.count ? left.items[0] : task->operands.items[1]);
+    LM_TRY(cli_spell(delegate_flags, given, arena, words));
+    return cli_spell(pacing_flags, given, arena, words);
+}
+
+static lamina_status prepare_remote(arguments *given, lm_arena *arena) {
+    lm_remote_options *remote = &given->profile.remote;
+    if (!remote->delegate && (remote->benchmark_model || given->delegate_options))
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "--benchmark-model and --delegate-options need --delegate");
+    if (!remote->hosts.count)
+        return remote->delegate ? lm_fail(LAMINA_ERROR_ARGUMENT, "--delegate needs --host") : LAMINA_OK;
+    return remote->delegate ? spell_for_benchmark_model(given, arena, &remote->flags)
+                            : spell_for_lamina(*given, arena, &remote->flags);
+}
+
 static lamina_status run(const void *parsed, lm_task_io *io) {
-    const arguments *given = parsed;
     lm_arena arena = {0};
-    lm_profile_options options = given->profile;
-    lamina_status status = translate(given, &arena, &options);
+    arguments given = *(const arguments *)parsed;
+    lamina_status status = translate(parsed, &arena, &given.profile);
     if (status == LAMINA_OK)
-        status = lm_task_profile(&options, io);
+        status = prepare_remote(&given, &arena);
+    if (status == LAMINA_OK)
+        status = lm_task_profile(&given.profile, io);
     lm_arena_free(&arena);
     return status;
 }
@@ -176,7 +226,7 @@ const cli_verb cli_profile = {
     .summary = "measured time, layer by layer",
     .max_operands = CLI_ANY_NUMBER,
     .flags = {cli_timing_flags, cli_session_flags, cli_shape_flags, cli_preprocess_flags, cli_decode_flags,
-              cli_report_flags, own_flags, benchmark_model_flags},
+              cli_report_flags, own_flags, remote_flags, pacing_flags, benchmark_model_flags},
     .options_size = sizeof(arguments),
     .run = run,
 };

@@ -1,7 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/machine.h"
 #include "session/model.h"
 #include "session/tune.h"
 
@@ -36,8 +35,7 @@ static lamina_status configure(lamina_session *session, const lamina_options *op
                             .choices = &runtime->choices};
     LM_TRY(lm_kernels_select(runtime->references_only ? NULL : options->isa, &runtime->cpu.kernels));
     LM_TRY(in_model(session->model, lm_graph_check_supported(session->model->source)));
-    const int threads = options->threads ? options->threads : (int)lm_min(lm_cpu_count(), LM_MAX_THREADS);
-    LM_TRY(lm_team_create(runtime->references_only ? 1 : threads, &runtime->cpu.team));
+    LM_TRY(lm_team_create(runtime->references_only ? 1 : options->threads, &runtime->cpu.team));
     if (!options->untuned)
         lm_choices_recall(runtime, session->model->source);
     return LAMINA_OK;

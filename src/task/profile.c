@@ -1,6 +1,7 @@
 #include "task/profile.h"
 
 #include "task/model_report.h"
+#include "task/remote/hosts.h"
 #include "task/sensors.h"
 
 /* Without --runs, enough for a steady median, and soon over for a slow model. */
@@ -30,11 +31,13 @@ static lm_schedule schedule_of(const lm_profile_options *options) {
     return schedule;
 }
 
-static lamina_status write_layers_file(lm_report *report, const lm_profile_options *options, const lm_task_io *io) {
+lamina_status lm_profile_output(lm_report *report, const lm_profile_options *options, const lm_task_io *io) {
     lm_report_options second = options->report;
     second.task.output = options->layers_file;
     second.task.format = options->layers_format;
-    return options->layers_file ? lm_report_output(report, &second, io) : LAMINA_OK;
+    if (options->layers_file)
+        LM_TRY(lm_report_output(report, &second, io));
+    return lm_report_output(report, &options->report, io);
 }
 
 static lamina_status profile(lm_model_inputs *model, const lm_profile_options *options, const lm_task_io *io) {
@@ -60,8 +63,7 @@ static lamina_status profile(lm_model_inputs *model, const lm_profile_options *o
     LM_TRY(lm_model_inputs_infer(model, &graph));
     LM_TRY(lm_report_describe_model(report, model, graph));
     LM_TRY(lm_report_check_scores(report, model->graph));
-    LM_TRY(write_layers_file(report, options, io));
-    return lm_report_output(report, &options->report, io);
+    return lm_profile_output(report, options, io);
 }
 
 lamina_status lm_task_profile(const lm_profile_options *options, const lm_task_io *io) {
@@ -70,7 +72,8 @@ lamina_status lm_task_profile(const lm_profile_options *options, const lm_task_i
     if (options->streams > 1 && !session->threads)
         session->threads = (int)lm_max(1, lm_processor_count() / options->streams);
     lm_model_inputs model = {0};
-    const lamina_status status = profile(&model, &shared, io);
+    const lamina_status status =
+        options->remote.hosts.count ? lm_profile_on_hosts(&model, options, io) : profile(&model, &shared, io);
     lm_model_inputs_close(&model);
     return status;
 }
