@@ -218,3 +218,11 @@ lamina_status lm_tensor_set_quant(lm_tensor *tensor, lm_arena *arena, float scal
     tensor->quant = quant;
     return LAMINA_OK;
 }
+
+lm_tensor lm_tensor_with_data(const lm_tensor *declaration, const lamina_tensor *data) {
+    return (lm_tensor){.name = declaration->name,
+                       .type = data->type,
+                       .shape = data->shape,
+                       .quant = declaration->quant,
+                       .data = data->data};
+}

@@ -73,3 +73,6 @@ bool lm_quant_equal(const lm_quant *a, const lm_quant *b);
 bool lm_tensor_same_encoding(const lm_tensor *a, const lm_tensor *b);
 /* Gives the tensor one scale and zero point. */
 lamina_status lm_tensor_set_quant(lm_tensor *tensor, lm_arena *arena, float scale, int32_t zero);
+
+/* A graph's input or output, with the type, shape and data that a run gave it. */
+lm_tensor lm_tensor_with_data(const lm_tensor *declaration, const lamina_tensor *data);

@@ -55,7 +55,6 @@ static lamina_status add_names(cutter *self, const char *list) {
 
 static lamina_status name_files(cutter *self) {
     const char *head = self->options->common.output, *tail = self->options->tail;
-    const char *extension = self->model.graph->format == LM_FORMAT_TFLITE ? ".tflite" : ".onnx";
     const char *dot = strrchr(basename(head), '.'), *end = dot ? dot : head + strlen(head);
     if (!tail)
         LM_ALLOCATED(tail = lm_arena_printf(&self->model.arena, "%.*s.tail%s", (int)(end - head), head, end));
@@ -63,14 +62,8 @@ static lamina_status name_files(cutter *self) {
         return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the head and the tail need a file each", head);
     self->paths[HEAD] = head;
     self->paths[TAIL] = tail;
-    for (int part = HEAD; part < PARTS; part++) {
-        const char *path = self->paths[part];
-        if ((lm_has_extension(path, ".onnx") || lm_has_extension(path, ".tflite")) &&
-            !lm_has_extension(path, extension))
-            return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the parts keep the model's format, so name them %s", path,
-                           extension);
-        LM_TRY(lm_check_not_among(path, self->options->common.operands));
-    }
+    for (int part = HEAD; part < PARTS; part++)
+        LM_TRY(lm_check_model_output(&self->options->common, self->model.graph, self->paths[part]));
     return LAMINA_OK;
 }
 

@@ -47,7 +47,7 @@ static void print_error(FILE *stream, const char *heading, const json_t *entry) 
         fprintf(stream, ": relative error %.3g\n", error);
 }
 
-static void print_agreement(FILE *stream, const json_t *agreement) {
+void lm_print_agreement(FILE *stream, const json_t *agreement) {
     if (json_object_get(agreement, "top1"))
         fprintf(stream, "%-12sthe same top class on %.2f%% of the photos\n", "agreement",
                 100 * lm_json_number_at(agreement, "top1"));
@@ -57,9 +57,13 @@ static void print_agreement(FILE *stream, const json_t *agreement) {
         fprintf(stream, "%-12sF1 %.3f: %.0f of its %.0f boxes match, and the other has %.0f\n", "agreement",
                 lm_json_number_at(agreement, "f1"), lm_json_number_at(agreement, "matched"),
                 lm_json_number_at(agreement, "boxes"), lm_json_number_at(agreement, "other_boxes"));
-    const json_t *outputs = json_object_get(agreement, "outputs"), *first = json_object_get(agreement, "parts_at");
+    const json_t *outputs = json_object_get(agreement, "outputs");
     for (size_t i = 0; i < json_array_size(outputs); i++)
         print_error(stream, "output", json_array_get(outputs, i));
+}
+
+static void print_layers(FILE *stream, const json_t *agreement) {
+    const json_t *first = json_object_get(agreement, "parts_at");
     const size_t layers = json_array_size(json_object_get(agreement, "layers"));
     if (!layers)
         fprintf(stream, "%-12sthe models have none with the same name and shape\n", "layers");
@@ -84,6 +88,8 @@ void lm_print_evaluation(FILE *stream, const json_t *document) {
     lm_text_write(stream, truth ? truth : "no labels");
     fputc('\n', stream);
     print_accuracy(stream, json_object_get(document, "accuracy"), json_object_get(against, "accuracy"));
-    if (against)
-        print_agreement(stream, json_object_get(document, "agreement"));
+    if (against) {
+        lm_print_agreement(stream, json_object_get(document, "agreement"));
+        print_layers(stream, json_object_get(document, "agreement"));
+    }
 }

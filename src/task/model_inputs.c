@@ -78,9 +78,15 @@ static lamina_status apply_shape(lm_model_inputs *self, const char *flag) {
 }
 
 lamina_status lm_model_inputs_open(lm_model_inputs *self, const char *path, const lm_task_options *options) {
+    return lm_model_inputs_open_content(self, path, (lm_bytes){0}, options);
+}
+
+lamina_status lm_model_inputs_open_content(lm_model_inputs *self, const char *path, lm_bytes content,
+                                           const lm_task_options *options) {
     *self = (lm_model_inputs){.options = options, .path = path};
     const double start = lm_now_us();
-    LM_TRY(lamina_model_load(path, &self->model));
+    LM_TRY(content.data ? lamina_model_load_memory(content.data, content.size, NULL, &self->model)
+                        : lamina_model_load(path, &self->model));
     self->load_us = lm_now_us() - start;
     self->graph = lm_model_source(self->model);
     LM_NEW(&self->arena, self->inputs, self->graph->input_count);
@@ -133,14 +139,6 @@ lamina_status lm_model_inputs_settle(lm_model_inputs *self, const lm_task_io *io
                          lm_shape_format(&self->wanted[i]).text, lm_shape_format(shape).text);
     }
     return LAMINA_OK;
-}
-
-lm_tensor lm_tensor_with_data(const lm_tensor *declaration, const lamina_tensor *data) {
-    return (lm_tensor){.name = declaration->name,
-                       .type = data->type,
-                       .shape = data->shape,
-                       .quant = declaration->quant,
-                       .data = data->data};
 }
 
 /* Gives the input memory for its shape. */
@@ -297,4 +295,11 @@ lamina_status lm_model_inputs_run(lm_model_inputs *self) {
     for (int i = 0; i < self->graph->output_count; i++)
         self->outputs[i].data = NULL;
     return in_model(self, lamina_session_run(self->session, self->inputs, self->outputs));
+}
+
+lamina_status lm_check_model_output(const lm_task_options *options, const lm_graph *graph, const char *path) {
+    const char *extension = graph->format == LM_FORMAT_TFLITE ? ".tflite" : ".onnx";
+    if ((lm_has_extension(path, ".onnx") || lm_has_extension(path, ".tflite")) && !lm_has_extension(path, extension))
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the model keeps its format, so name the file %s", path, extension);
+    return lm_check_not_among(path, options->operands);
 }

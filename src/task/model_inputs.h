@@ -21,6 +21,9 @@ typedef struct lm_model_inputs {
 
 /* Loads the model at `path` and applies the options' shapes. Close it whether or not this succeeds. */
 lamina_status lm_model_inputs_open(lm_model_inputs *self, const char *path, const lm_task_options *options);
+/* The same for a file that is not written yet. Without `content`, it reads `path`. */
+lamina_status lm_model_inputs_open_content(lm_model_inputs *self, const char *path, lm_bytes content,
+                                           const lm_task_options *options);
 void lm_model_inputs_close(lm_model_inputs *self);
 
 /* Gives each dimension that is still free a default, and notes what it chose unless `io` is NULL. */
@@ -38,6 +41,9 @@ lamina_status lm_model_inputs_start(lm_model_inputs *self);
 /* Runs it once, from `inputs` to `outputs`. */
 lamina_status lm_model_inputs_run(lm_model_inputs *self);
 
+/* Refuses a file for an edit of `graph` that is one of the operands, or is named for the other format. */
+lamina_status lm_check_model_output(const lm_task_options *options, const lm_graph *graph, const char *path);
+
 /* ---- For verbs that feed one file after another ---- */
 
 /* The input that "NAME=REST" names, or -1, in which case `rest` is all of `operand`. */
@@ -52,6 +58,3 @@ lamina_status lm_model_inputs_recipe(lm_model_inputs *self, const lm_graph *last
 void lm_model_inputs_clear(lm_model_inputs *self);
 /* Reads a .npy file or a photo into one input. */
 lamina_status lm_model_inputs_read(lm_model_inputs *self, int index, const char *path, const lm_recipe *recipe);
-
-/* A graph's input or output, with the type, shape and data that a run gave it. */
-lm_tensor lm_tensor_with_data(const lm_tensor *declaration, const lamina_tensor *data);

@@ -34,10 +34,10 @@ static lamina_status feed_tail(lm_predictor *self) {
     return LAMINA_OK;
 }
 
-lamina_status lm_predictor_open(lm_predictor *self, const char *path, const char *tail, const lm_task_options *options,
-                                const lm_task_io *io) {
+static lamina_status open_models(lm_predictor *self, const char *path, lm_bytes content, const char *tail,
+                                 const lm_task_options *options) {
     *self = (lm_predictor){.tail_options = {.session = options->session}};
-    LM_TRY(lm_model_inputs_open(&self->head, path, options));
+    LM_TRY(lm_model_inputs_open_content(&self->head, path, content, options));
     LM_TRY(lm_model_inputs_start(&self->head));
     if (tail) {
         LM_TRY(lm_model_inputs_open(&self->tail, tail, &self->tail_options));
@@ -53,9 +53,20 @@ lamina_status lm_predictor_open(lm_predictor *self, const char *path, const char
     LM_TRY(lm_find_collapsed_scores(arena, last->graph, &collapse));
     self->warning =
         self->recipe.random_weights ? "the weights are random, so the predictions mean nothing" : collapse.text;
-    if (self->warning)
-        lm_task_note(io, "%s: %s", last->path, self->warning);
     return LAMINA_OK;
+}
+
+lamina_status lm_predictor_open(lm_predictor *self, const char *path, const char *tail, const lm_task_options *options,
+                                const lm_task_io *io) {
+    LM_TRY(open_models(self, path, (lm_bytes){0}, tail, options));
+    if (self->warning)
+        lm_task_note(io, "%s: %s", last_of(self)->path, self->warning);
+    return LAMINA_OK;
+}
+
+lamina_status lm_predictor_open_content(lm_predictor *self, const char *path, lm_bytes content,
+                                        const lm_task_options *options) {
+    return open_models(self, path, content, NULL, options);
 }
 
 void lm_predictor_close(lm_predictor *self) {
@@ -63,10 +74,19 @@ void lm_predictor_close(lm_predictor *self) {
     lm_model_inputs_close(&self->head);
 }
 
-lamina_status lm_predictor_run(lm_predictor *self, const char *const *paths) {
+lamina_status lm_predictor_read(lm_predictor *self, const char *const *paths) {
     lm_model_inputs_clear(&self->head);
     for (int i = 0; i < self->head.graph->input_count; i++)
         LM_TRY(lm_model_inputs_read(&self->head, i, paths[i], &self->recipe));
+    return LAMINA_OK;
+}
+
+lamina_status lm_predictor_run(lm_predictor *self, const char *const *paths) {
+    LM_TRY(lm_predictor_read(self, paths));
+    return lm_predictor_run_inputs(self);
+}
+
+lamina_status lm_predictor_run_inputs(lm_predictor *self) {
     LM_TRY(lm_model_inputs_run(&self->head));
     if (self->tail.model) {
         LM_TRY(feed_tail(self));

@@ -18,10 +18,16 @@ typedef struct lm_predictor {
 /* `tail` may be NULL. Notes the warning. Close it whether or not this succeeds, and do not move it. */
 lamina_status lm_predictor_open(lm_predictor *self, const char *path, const char *tail, const lm_task_options *options,
                                 const lm_task_io *io);
+/* The same for a file that is not written yet, with no note. */
+lamina_status lm_predictor_open_content(lm_predictor *self, const char *path, lm_bytes content,
+                                        const lm_task_options *options);
 void lm_predictor_close(lm_predictor *self);
 
 /* Runs on one photo or .npy file for each input, in the model's order. */
 lamina_status lm_predictor_run(lm_predictor *self, const char *const *paths);
+/* Its two halves. */
+lamina_status lm_predictor_read(lm_predictor *self, const char *const *paths);
+lamina_status lm_predictor_run_inputs(lm_predictor *self);
 
 /* Of one item of the latest run's batch, and valid until the next run. The first call settles the labels. */
 lamina_status lm_predictor_decode(lm_predictor *self, lm_selection selection, int64_t item,

@@ -2,6 +2,7 @@
  * time. One that has seen nothing to judge is NaN. */
 #pragma once
 
+#include "graph/distance.h"
 #include "vision/decoder.h"
 
 /* ---- Against labels ---- */
@@ -39,13 +40,3 @@ typedef struct lm_box_agreement {
 lamina_status lm_box_agreement_add(lm_box_agreement *self, lm_arena *scratch, const lm_predictions *ours,
                                    const lm_predictions *theirs);
 double lm_box_agreement_f1(const lm_box_agreement *self);
-
-/* Relative L2 error of real values, with the reference's RMS taken as at least 1e-3. */
-typedef struct lm_distance {
-    double squared_error, squared_reference;
-    int64_t count;
-} lm_distance;
-
-/* The tensors have as many elements as each other. A NaN or an infinity in one alone makes the distance infinite. */
-void lm_distance_add(lm_distance *self, const lm_tensor *tensor, const lm_tensor *reference);
-double lm_distance_value(const lm_distance *self);

@@ -1,6 +1,7 @@
 /* A node to messages: as it was read where that is still valid, and otherwise from op_list.h's form. Quantised tensors
  * and clamps, which ONNX does not have, become nodes around it. */
 #include "format/onnx/write.h"
+#include "graph/decode.h"
 #include "graph/op.h"
 
 /* Operators and attributes that are newer than LM_ONNX_BUILT_OPSET, or whose form is. */
@@ -351,7 +352,24 @@ static lamina_status write_anew(graph_writer *writer, const lm_node *node, onnx_
     return finish(writer, node, message, clamps);
 }
 
+/* A conversion between float32 and a quantised type is one node. */
+static bool is_plain_conversion(const lm_node *node) {
+    return node->op == LM_OP_CONVERT && !lm_has_clamp(node) &&
+           (node->input[0]->quant.count ? node->output[0]->type == LAMINA_FLOAT32
+                                        : node->input[0]->type == LAMINA_FLOAT32 && node->output[0]->quant.count);
+}
+
+static lamina_status write_conversion(graph_writer *writer, const lm_node *node) {
+    char *from, *to;
+    LM_TRY(lm_onnx_use_tensor(writer, node->input[0], &from));
+    LM_TRY(lm_onnx_define_tensor(writer, node->output[0], &to));
+    return node->input[0]->quant.count ? add_conversion(writer, "DequantizeLinear", node->input[0], from, &to)
+                                       : add_conversion(writer, "QuantizeLinear", node->output[0], from, &to);
+}
+
 lamina_status lm_onnx_write_node(graph_writer *writer, const lm_node *node) {
+    if (is_plain_conversion(node))
+        return write_conversion(writer, node);
     const onnx_node_record *record = is_as_read(node) ? node->record : NULL;
     onnx_node *message;
     LM_NEW_MESSAGE(writer->arena, message, node);

@@ -46,3 +46,6 @@ int lm_tflite_type_code(lamina_type type);
 
 /* The segments or the indices of one level of a sparse tensor. */
 lm_flat_vector lm_tflite_sparse_list(lm_flat_table table, int field);
+
+/* The least version of an operator whose input an edit has made int8; otherwise 0. */
+int lm_tflite_edited_version(const lm_node *node);

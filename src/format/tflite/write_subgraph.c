@@ -76,6 +76,7 @@ static lamina_status describe(lm_arena *arena, const lm_graph *graph, const lm_n
                                                         : NULL;
     }
     described->input_count = record->operand_count;
+    described->record.version = (int)lm_max(record->version, lm_tflite_edited_version(node));
     place_bias(node, described);
 
     const lm_flat_vector intermediates = lm_flat_list(record->table, OPERATOR_INTERMEDIATES, 4);
