@@ -66,6 +66,9 @@ lamina_status cli_parse(const cli_verb *verb, int argc, char **argv, lm_arena *a
 /* The reverse: adds "--name=value" to `words` for each of `flags` that is set in `options`. */
 lamina_status cli_spell(const cli_flag *flags, const void *options, lm_arena *arena, lm_strings *words);
 
+/* Whether `typed` is likely a slip for `name`. */
+bool cli_resembles(const char *typed, const char *name);
+
 /* The verb's table number `table`, or NULL past the last that help lists. */
 const cli_flag *cli_listed_flags(const cli_verb *verb, int table);
 /* Each of the flag's choices or named values, then NULL. */

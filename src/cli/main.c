@@ -13,6 +13,9 @@ static lamina_status find_verb(const char *name, const cli_verb **found) {
         if (strcmp(name, (*verb)->name) == 0)
             return LAMINA_OK;
     }
+    for (const cli_verb *const *verb = cli_verbs; *verb; verb++)
+        if (cli_resembles(name, (*verb)->name))
+            return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown command '%s'; did you mean '%s'?", name, (*verb)->name);
     return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown command '%s'; see 'lamina --help'", name);
 }
 

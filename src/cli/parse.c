@@ -84,6 +84,18 @@ static const cli_flag *flag_of(const flag_index *index, int code) {
     return NULL;
 }
 
+static lamina_status unknown_flag(const cli_verb *verb, const flag_index *index, const char *word, lm_arena *arena) {
+    const char *start = word + strspn(word, "-"), *typed;
+    LM_ALLOCATED(typed = lm_arena_substring(arena, start, strcspn(start, "=")));
+    for (int i = 0; i < index->count; i++)
+        if (strcmp(typed, index->flags[i]->name) == 0 && start == word + 2)
+            return usage_error("--%s takes no value", typed);
+    for (int i = 0; i < index->count; i++)
+        if (cli_resembles(typed, index->flags[i]->name))
+            return usage_error("unknown flag '%s'; did you mean --%s?", word, index->flags[i]->name);
+    return usage_error("unknown flag '%s'; see 'lamina %s --help'", word, verb->name);
+}
+
 static lamina_status check_operands(const cli_verb *verb, const lm_strings *operands) {
     if (operands->count < verb->min_operands)
         return usage_error("usage: lamina %s %s; see 'lamina %s --help'", verb->name, verb->operands, verb->name);
@@ -106,7 +118,7 @@ lamina_status cli_parse(const cli_verb *verb, int argc, char **argv, lm_arena *a
         if (code == ':')
             return usage_error("%s needs a value", argv[at]);
         if (!flag && code != OPERAND)
-            return usage_error("unknown flag '%s'; see 'lamina %s --help'", argv[at], verb->name);
+            return unknown_flag(verb, &index, argv[at], arena);
         LM_TRY(flag ? store(flag, optarg, arena, options) : append(arena, operands, optarg));
     }
     for (int i = optind; i < argc; i++) /* those after "--" */

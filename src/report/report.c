@@ -134,7 +134,7 @@ lm_timing lm_timing_of(double *samples, size_t count) {
     qsort(samples, count, sizeof *samples, ascending);
     double sum = 0, squares = 0;
     for (size_t i = 0; i < count; i++)
-        sum += samples[i];
+        sum += samples[i] = round(samples[i] * 1e3) / 1e3; /* no clock is finer than a nanosecond */
     timing.mean_us = sum / (double)count;
     for (size_t i = 0; i < count; i++)
         squares += (samples[i] - timing.mean_us) * (samples[i] - timing.mean_us);

@@ -10,5 +10,6 @@ EXAMPLES = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_t
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_example(example):
+def test_example(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(example, {})

@@ -30,6 +30,9 @@ def test_help_and_version(cli):
     assert "lamina run MODEL INPUT..." in cli("--help").stdout
     assert "--fuse all|ops|none" in cli("run", "--help").stdout == cli("help", "run").stdout
     assert "Usage" in cli(status=2).stderr
+    assert "did you mean 'profile'?" in cli("proflie", status=2).stderr
+    assert "did you mean --colour?" in cli("run", "--color=bgr", status=2).stderr
+    assert "--wide takes no value" in cli("show", "--wide=1", status=2).stderr
     assert "unknown command 'walk'" in cli("walk", status=2).stderr
 
 

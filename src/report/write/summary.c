@@ -52,6 +52,10 @@ static void print_model(lm_document *document, const lm_report *report) {
         print_port(document, "Output", &report->outputs[i]);
 }
 
+static double typical_us(const lm_timing *timing) {
+    return lm_known_or(timing->median_us, timing->mean_us);
+}
+
 static void print_times(lm_document *document, const lm_report *report) {
     const lm_timing *latency = &report->latency;
     const bool varies = latency->min_us != latency->max_us;
@@ -59,7 +63,7 @@ static void print_times(lm_document *document, const lm_report *report) {
                           : lm_known(latency->median_us) ? "median "
                           : lm_known(latency->mean_us)   ? "mean "
                                                          : "";
-    const double average_us = lm_known_or(latency->median_us, lm_known_or(latency->mean_us, report->total_us));
+    const double average_us = lm_known_or(typical_us(latency), report->total_us);
     lm_document_fact(document, average, lm_as_time(average_us).text, "");
     /* A percentile means something once a run lies beyond it. */
     lm_document_fact(document, "min ", lm_as_time(varies ? latency->min_us : NAN).text, "");
@@ -79,8 +83,8 @@ static void print_times(lm_document *document, const lm_report *report) {
     lm_document_fact(document, "first run ", lm_as_time(report->first_run_us).text, "");
     lm_document_fact(document, "tuning ", lm_as_time(report->tuning_us).text, "");
     lm_document_line(document, "Start-up");
-    lm_document_fact(document, "preprocessing ", lm_as_time(report->preprocess.mean_us).text, "");
-    lm_document_fact(document, "postprocessing ", lm_as_time(report->postprocess.mean_us).text, "");
+    lm_document_fact(document, "preprocessing ", lm_as_time(typical_us(&report->preprocess)).text, "");
+    lm_document_fact(document, "postprocessing ", lm_as_time(typical_us(&report->postprocess)).text, "");
     lm_document_line(document, "Per frame");
 }
 
