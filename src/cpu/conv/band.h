@@ -35,3 +35,48 @@ typedef struct lm_band {
 void lm_band_gemm(const lm_band *band);
 void lm_band_winograd(const lm_band *band);
 void lm_band_depthwise(const lm_band *band);
+
+/* Consecutive output pixels, from row `y` and column `x`, and a run of their channels. */
+typedef struct lm_block {
+    int64_t y, x, pixels;
+    int64_t channel, channels;
+} lm_block;
+
+static inline char *lm_band_scratch(const lm_band *band, size_t offset) {
+    return band->layer->run->scratch + offset;
+}
+
+static inline lm_rows lm_sink_rows(const lm_sink *sink, const lm_block *at) {
+    return (lm_rows){sink->data + (at->y - sink->top) * sink->row + at->x * sink->pixel +
+                         at->channel * lm_storage_bytes(sink->encoding.storage),
+                     sink->pixel};
+}
+
+/* An odd number of cache lines, so that things this far apart spread over the cache's sets. */
+static inline int64_t lm_spread(int64_t bytes) {
+    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
+}
+
+/* The size that cuts `count` items into even pieces of at most about `most`, in whole `unit`s. */
+static inline int64_t lm_even_piece(int64_t count, int64_t most, int64_t unit) {
+    return lm_min(most, lm_round_up(lm_ceil_div(count, lm_ceil_div(count, most)), unit));
+}
+
+/* Sets the block's channels to strip `index` of all groups', and readies a product for it. */
+void lm_begin_strip(const lm_layer_run *layer, int64_t index, lm_block *at, lm_gemm *gemm);
+
+/* ---- deliver.c ---- */
+
+/* How far a kernel takes its sums. */
+typedef enum lm_ending {
+    LM_END_SUMS,    /* int32 */
+    LM_END_RESULTS, /* the node's own output */
+    LM_END_SINK,    /* what the sink wants */
+} lm_ending;
+
+/* For a product or a transform, which ends integer sums only as bytes. `*finish` is how. */
+lm_ending lm_band_ending(const lm_band *band, lm_finish *finish);
+/* Whether a block may run on from the end of one row into the next. */
+bool lm_band_is_even(const lm_band *band);
+/* Takes a block the rest of the way to the sink. */
+void lm_deliver(const lm_band *band, lm_block at, lm_ending ending, lm_rows values);

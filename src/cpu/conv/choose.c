@@ -8,7 +8,7 @@
 
 enum {
     EXACT_FLOAT_SUM = (1 << 24) - 256, /* leaves room for the low bits of a bias */
-    WINOGRAD_MAX_WEIGHT = INT16_MAX / 144,
+
 };
 
 static int64_t operand_bytes(const lm_conv *conv) {
@@ -39,13 +39,13 @@ static void count_taps(lm_conv *conv) {
     conv->words += conv->is_split && conv->taps * conv->words % 2;
 }
 
-int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int64_t column) {
-    const int64_t columns_before = group * lm_round_up(conv->problem.out_channels, lanes) + column;
+int64_t lm_conv_strip_offset(const lm_conv *conv, int64_t group, int64_t column) {
+    const int64_t columns_before = group * lm_round_up(conv->problem.out_channels, conv->lanes) + column;
     return columns_before * 4 * conv->taps * conv->words * lm_conv_points(conv);
 }
 
-static int64_t weight_bytes(const lm_conv *conv, int lanes) {
-    return lm_conv_strip_offset(conv, lanes, conv->problem.groups, 0);
+static int64_t weight_bytes(const lm_conv *conv) {
+    return lm_conv_strip_offset(conv, conv->problem.groups, 0);
 }
 
 int64_t lm_conv_pixel_step(const lm_conv *conv) {
@@ -73,7 +73,7 @@ static void use_method(lm_conv *conv, int lanes, lm_conv_method method, const lm
     conv->operand.storage = gemm->operand;
     conv->operand.flip = gemm->flip;
     count_taps(conv);
-    const double bytes = (double)weight_bytes(conv, lanes), tiles = (double)(problem->items * multiplied_rows(conv));
+    const double bytes = (double)weight_bytes(conv), tiles = (double)(problem->items * multiplied_rows(conv));
     const double shifting = conv->weight_shift ? (double)(problem->groups * lanes * 4 * conv->taps * conv->words) : 0;
     const double multiplying = tiles * (bytes + shifting) / (double)operand_bytes(conv) / gemm->macs_per_cycle;
     const double streaming = (double)problem->items * bytes / STREAMED_BYTES_PER_CYCLE;
@@ -94,8 +94,7 @@ static void try_winograd(const lm_kernels *kernels, const lm_conv_bounds *bounds
     const bool is_float = conv->problem.arithmetic == LM_CONV_FLOAT;
     for (int tile = 2; tile <= 4; tile += 2) {
         const int spare_bits = tile == 2 ? 29 : 25; /* of 31, after the factors of two in the weights' scale */
-        if (bounds->sum >= 1 << spare_bits ||
-            (tile == 4 && lm_max(bounds->greatest_weight, -bounds->least_weight) > WINOGRAD_MAX_WEIGHT))
+        if (bounds->sum >= 1 << spare_bits)
             continue;
         lm_conv candidate = *conv;
         candidate.is_split = false;
@@ -146,6 +145,21 @@ static void try_narrower_operands(const lm_planner *planner, const lm_conv_bound
     }
 }
 
+/* Weights that do not fit int8 are cut into parts that do. */
+static void try_byte_depthwise(const lm_kernels *kernels, const lm_conv_bounds *bounds, lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    if (!kernels->byte_depthwise || !conv->is_tame)
+        return;
+    const int64_t parts = lm_max(
+        1, lm_max(lm_ceil_div(bounds->greatest_weight, INT8_MAX), lm_ceil_div(-bounds->least_weight, -INT8_MIN)));
+    if (lm_conv_span(&problem->y, 1) * lm_ceil_div(problem->x.kernel * parts, 4) > LM_MAX_ZIPPED_WORDS)
+        return;
+    conv->weight_parts = (int)parts;
+    conv->operand.storage = LM_STORE_BYTE;
+    conv->operand.flip = kernels->gemm_byte.flip;
+    conv->cycles /= 2;
+}
+
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     const lm_conv_problem *problem = &conv->problem;
     const lm_kernels *kernels = planner->kernels;
@@ -157,12 +171,16 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     conv->weight_shift = 0;
     conv->input = lm_encoding_of(problem->node->input[0]);
     conv->operand = (lm_encoding){.zero = conv->input.zero, .scale = conv->input.scale};
+    conv->lanes = kernels->lanes;
+    conv->is_tame = problem->arithmetic == LM_CONV_INTEGER && problem->node->output[0]->quant.count &&
+                    bounds.steps < LM_TAME_STEPS && bounds.biased_sum <= INT32_MAX;
     if (lm_conv_is_depthwise(problem) && bounds.sum < EXACT_FLOAT_SUM) {
         conv->method = LM_CONV_DEPTHWISE;
         conv->tile = 1;
         conv->operand.storage = is_float ? LM_STORE_REAL : LM_STORE_CENTRED_FLOAT;
         conv->cycles = problem->items * tile_count(conv) * lm_ceil_div(problem->groups, kernels->lanes) *
                        (lm_conv_depth(problem) / 2 + 3);
+        try_byte_depthwise(kernels, &bounds, conv);
         *found = bounds.biased_sum < INT64_C(1) << 32;
         return LAMINA_OK;
     }
@@ -171,6 +189,7 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     try_split(kernels, &bounds, conv);
     if (suits_winograd(problem) && lm_plan_variant(planner, problem->node, "direct", 2) == 0)
         try_winograd(kernels, &bounds, conv);
+    conv->is_tame &= !conv->is_split;
     *found = bounds.biased_sum <= INT32_MAX;
     return LAMINA_OK;
 }
@@ -187,8 +206,7 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
     const int64_t pixels = problem->items * problem->y.out * problem->x.out;
     /* Threads that divide the rows each read all the weights; those that divide the strips each read all the input. */
     const bool few_rows = problem->items * lm_ceil_div(problem->y.out, conv->tile) < 4 * (int64_t)threads;
-    const bool heavy =
-        weight_bytes(conv, lanes) > 2 * pixels * problem->groups * problem->in_channels * operand_bytes(conv);
+    const bool heavy = weight_bytes(conv) > 2 * pixels * problem->groups * problem->in_channels * operand_bytes(conv);
     conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
                          problem->groups * problem->out_channels >= threads * panel;
     int64_t columns = conv->method == LM_CONV_WINOGRAD ? 32 : problem->out_channels <= 256 || conv->is_split ? 256 : 64;
@@ -206,7 +224,7 @@ static int64_t widest_strip(const lm_conv *conv, int lanes) {
 /* Weights that do not stay in the second cache are read again for each block, which must then be long. */
 static void size_block(lm_conv *conv, int lanes) {
     const int64_t cache = (int64_t)lm_l2_cache_bytes(), rows = conv->gemm->tile_rows;
-    const bool streams = weight_bytes(conv, lanes) > cache / 2;
+    const bool streams = weight_bytes(conv) > cache / 2;
     if (conv->method == LM_CONV_WINOGRAD) {
         const int64_t tile_bytes = (int64_t)lm_conv_points(conv) * 4 * (conv->words + widest_strip(conv, lanes));
         conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
@@ -233,12 +251,15 @@ static void size_window(lm_conv *conv, int lanes, int layers) {
         return;
     }
     conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
-    if (conv->method != LM_CONV_GEMM)
+    const bool in_vectors = conv->method != LM_CONV_GEMM && conv->merged <= 1;
+    if (in_vectors)
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
+    else if (conv->method == LM_CONV_DEPTHWISE)
+        ;
     else if (conv->gemm->to_bfloats ||
              (conv->gemm->tile_lines && problem->x.kernel == 1)) /* aligned tiles load faster */
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)conv->gemm->word_multiple);
-    if (conv->method != LM_CONV_GEMM && conv->pixel_bytes % (4 * (int64_t)LM_CACHE_LINE) == 0)
+    if (in_vectors && conv->pixel_bytes % (4 * (int64_t)LM_CACHE_LINE) == 0)
         conv->pixel_bytes += LM_CACHE_LINE; /* or neighbouring pixels would all want the same few sets of the cache */
     conv->window_width = lm_max(lm_conv_span(&problem->x, width), problem->x.pad + problem->x.in);
     conv->row_bytes = conv->window_width * conv->pixel_bytes;
@@ -274,7 +295,9 @@ static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
                      : conv->block * conv->tile * conv->tile * (widest_strip(conv, lanes) + 2 * LM_CACHE_LINE / 4);
     const bool has_epilogue = conv->epilogue.length;
     conv->sums_at = reserve(&end, is_depthwise ? 0 : 4 * values);
-    conv->finished_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->finish.to.storage) : 0);
+    conv->finished_at = reserve(&end, has_epilogue || (is_depthwise && !conv->reaches_sink)
+                                          ? values * lm_storage_bytes(conv->finish.to.storage)
+                                          : 0);
     conv->chained_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->output.storage) : 0);
     conv->chain_at = reserve(&end, (int64_t)conv->epilogue.scratch_bytes);
     conv->split_at = reserve(
@@ -295,16 +318,42 @@ static bool reads_in_place(const lm_conv *conv) {
            problem->in_channels * operand_bytes(conv) == 4 * (int64_t)conv->words;
 }
 
+/* Where neither side has gaps, a few pixels of bytes together fill whole vectors. */
+static void merge_pixels(lm_conv *conv, const lm_conv *next) {
+    enum { MOST_MERGED = 8 };
+    const lm_conv_problem *problem = &conv->problem;
+    const bool is_bytes = conv->operand.storage == LM_STORE_BYTE;
+    conv->reaches_sink = !conv->epilogue.length && (!is_bytes || !next || next->operand.storage == LM_STORE_BYTE);
+    const int64_t out_pixel = !conv->reaches_sink ? problem->groups
+                              : next              ? next->pixel_bytes
+                                                  : conv->output_view.stride[LM_PIXEL];
+    conv->merged = 1;
+    if (!is_bytes || problem->x.stride > 1 || out_pixel != problem->groups)
+        return;
+    const int64_t vector = 4 * (int64_t)conv->lanes;
+    int64_t least = INT64_MAX;
+    for (int merged = 1; merged <= MOST_MERGED; merged *= 2) {
+        const int64_t rest = problem->x.out % merged * problem->groups,
+                      vectors = lm_ceil_div(merged * problem->groups, vector);
+        const int64_t cost = (problem->x.out / merged + 1) * vectors + lm_ceil_div(rest, vector);
+        if (cost < least)
+            conv->merged = merged;
+        least = lm_min(least, cost);
+    }
+}
+
 lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes) {
     const int lanes = planner->kernels->lanes;
     size_t lasting = 0;
-    for (int i = 0; i < pipeline->count; i++) {
+    for (int i = pipeline->count - 1; i >= 0; i--) {
         lm_conv *conv = &pipeline->layers[i];
         const lm_conv_problem *problem = &conv->problem;
         conv->has_window = i > 0 || !reads_in_place(conv);
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);
             size_block(conv, lanes);
+        } else {
+            merge_pixels(conv, i + 1 < pipeline->count ? conv + 1 : NULL);
         }
         size_window(conv, lanes, pipeline->count);
         LM_TRY(list_taps(planner, conv));

@@ -55,6 +55,7 @@ typedef struct lm_conv {
 
     /* How it is computed. */
     lm_conv_method method;
+    int lanes;
     const lm_gemm_kernel *gemm;
     bool is_split;       /* the kernel is gemm_split */
     int tile;            /* Winograd's output tile, else 1 */
@@ -66,8 +67,11 @@ typedef struct lm_conv {
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
     int64_t *tap;
     int taps, words;
-    int weight_shift;  /* taken from weights so that they fit int8; each row's sum then makes up for it */
-    bool share_strips; /* threads divide the strips instead of the rows */
+    int weight_shift;         /* taken from weights so that they fit int8; each row's sum then makes up for it */
+    bool is_tame;             /* its kernel can end integer sums as bytes */
+    bool reaches_sink;        /* a depthwise layer's kernel does */
+    int merged, weight_parts; /* as in lm_depthwise */
+    bool share_strips;        /* threads divide the strips instead of the rows */
     int64_t cycles;
 
     /* Byte offsets in a thread's scratch. Only the window and the scales outlast a band. */
@@ -117,6 +121,7 @@ float lm_conv_float_bias(const lm_conv_problem *problem, int64_t channel);
 /* What an integer layer's values can reach, whatever its input. */
 typedef struct lm_conv_bounds {
     int64_t least_weight, greatest_weight, sum, biased_sum;
+    double steps;       /* of the output, that a biased sum makes */
     double split_share; /* about what share of the weights would have a remainder in a split product */
 } lm_conv_bounds;
 
@@ -135,7 +140,7 @@ int lm_conv_points(const lm_conv *conv);
 /* Between the inputs of neighbouring outputs. */
 int64_t lm_conv_pixel_step(const lm_conv *conv);
 /* Where a strip's weights begin. */
-int64_t lm_conv_strip_offset(const lm_conv *conv, int lanes, int64_t group, int64_t column);
+int64_t lm_conv_strip_offset(const lm_conv *conv, int64_t group, int64_t column);
 
 /* ---- pack.c ---- */
 

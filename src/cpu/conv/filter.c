@@ -83,9 +83,11 @@ static int64_t count_overflows(const float *filter, int64_t depth) {
 
 lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratch, lm_conv_bounds *bounds) {
     const int64_t depth = lm_conv_depth(problem);
-    const int32_t zero = lm_encoding_of(problem->node->input[0]).zero;
+    const lm_encoding input = lm_encoding_of(problem->node->input[0]),
+                      output = lm_encoding_of(problem->node->output[0]);
     /* A hybrid layer's zero point could be anywhere. */
-    const int64_t below = problem->arithmetic == LM_CONV_HYBRID ? UINT8_MAX : zero, above = UINT8_MAX - zero;
+    const int64_t below = problem->arithmetic == LM_CONV_HYBRID ? UINT8_MAX : input.zero,
+                  above = UINT8_MAX - input.zero;
     float *filter;
     LM_NEW(scratch, filter, depth);
     *bounds = (lm_conv_bounds){0};
@@ -101,10 +103,13 @@ lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratc
         }
         const int64_t positive = (magnitude + total) / 2, negative = magnitude - positive;
         const int64_t high = positive * above + negative * below, low = -(positive * below + negative * above);
-        const int64_t bias = lm_conv_integer_bias(problem, channel);
-        *bounds = (lm_conv_bounds){lm_min(bounds->least_weight, least), lm_max(bounds->greatest_weight, greatest),
+        const int64_t bias = lm_conv_integer_bias(problem, channel), biased = lm_max(high + bias, -(low + bias));
+        const float scale = lm_sum_scale(input.scale, lm_conv_weight_scale(problem, channel), output.scale);
+        *bounds = (lm_conv_bounds){lm_min(bounds->least_weight, least),
+                                   lm_max(bounds->greatest_weight, greatest),
                                    lm_max(bounds->sum, lm_max(high, -low)),
-                                   lm_max(bounds->biased_sum, lm_max(high + bias, -(low + bias))),
+                                   lm_max(bounds->biased_sum, biased),
+                                   isfinite(scale) ? fmax(bounds->steps, fabs((double)biased * scale)) : INFINITY,
                                    bounds->split_share + (double)count_overflows(filter, depth) /
                                                              (double)(depth * problem->groups * problem->out_channels)};
     }

@@ -35,33 +35,31 @@ static void put_column(const lm_conv *conv, char *to, int64_t width, const float
             ((int8_t *)to)[lm_panel_offset(&gemm, width, 0, i)] = (int8_t)((int)values[i] - shift);
 }
 
-/* out[p] = G in for lines of `count` values. G is scaled to whole numbers: by 2 for tiles of 2, and by 24 for tiles of
- * 4, whose last row leaves a further 4 to the output transform so that the result fits int16. */
+/* out[p] = G in for lines of `count` values. G is scaled to whole numbers, which the output transform undoes. */
 static void transform_lines(int tile, const float *in, int64_t in_step, float *restrict out, int64_t out_step,
-                            int64_t count, float scale) {
+                            int64_t count) {
     static const float small[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-    static const float large[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
+    static const float large[6][3] = {{6, 0, 0}, {-1, -1, -1}, {-1, 1, -1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
     typedef float four __attribute__((vector_size(16), aligned(4)));
     for (int64_t p = 0; p < tile + 2; p++, out += out_step) {
         const float *g = tile == 2 ? small[p] : large[p];
         int64_t i = 0;
         for (; i + 4 <= count; i += 4)
-            *(four *)(out + i) = (g[0] * *(const four *)(in + i) + g[1] * *(const four *)(in + in_step + i) +
-                                  g[2] * *(const four *)(in + 2 * in_step + i)) *
-                                 scale;
+            *(four *)(out + i) = g[0] * *(const four *)(in + i) + g[1] * *(const four *)(in + in_step + i) +
+                                 g[2] * *(const four *)(in + 2 * in_step + i);
         for (; i < count; i++)
-            out[i] = (g[0] * in[i] + g[1] * in[in_step + i] + g[2] * in[2 * in_step + i]) * scale;
+            out[i] = g[0] * in[i] + g[1] * in[in_step + i] + g[2] * in[2 * in_step + i];
     }
 }
 
 /* From 3x3 lines of input channels at `filter` to (tile + 2)^2 of them. `half` is for the step between. */
 static void transform_filter(const lm_conv *conv, float *filter, float *half) {
     const int64_t channels = conv->problem.in_channels, side = conv->tile + 2;
-    const float scale = conv->problem.arithmetic != LM_CONV_FLOAT ? 1 : conv->tile == 2 ? 1.0f / 4 : 1.0f / 576;
-    transform_lines(conv->tile, filter, 3 * channels, half, 3 * channels, 3 * channels, 1);
+
+    transform_lines(conv->tile, filter, 3 * channels, half, 3 * channels, 3 * channels);
     for (int64_t y = 0; y < side; y++)
-        transform_lines(conv->tile, half + y * 3 * channels, channels, filter + y * side * channels, channels, channels,
-                        scale);
+        transform_lines(conv->tile, half + y * 3 * channels, channels, filter + y * side * channels, channels,
+                        channels);
 }
 
 /* A strip holds a matrix per point, each a row of panels. */
@@ -71,7 +69,7 @@ static void pack_strip(const lm_conv *conv, int lanes, int64_t group, lm_range s
     const int64_t column_bytes = 4 * (int64_t)conv->taps * conv->words,
                   lines = is_winograd ? lm_conv_points(conv) : conv->taps;
     const int64_t point_bytes = lm_round_up(strip.end - strip.first, lanes) * column_bytes;
-    packed += lm_conv_strip_offset(conv, lanes, group, strip.first);
+    packed += lm_conv_strip_offset(conv, group, strip.first);
     memset(packed, 0, (size_t)(point_bytes * lm_conv_points(conv)));
     for (int64_t first = strip.first, width; first < strip.end; first += width, packed += width * column_bytes) {
         width = lm_panel_columns(conv->gemm, lanes, (int)(strip.end - first));
@@ -116,7 +114,7 @@ static bool split_column(const lm_conv *conv, const splitter *state, int64_t cha
 static lamina_status split_strip(const lm_conv *conv, splitter *state, int64_t group, lm_range strip,
                                  lm_packed_weights *packed) {
     const int64_t words = (int64_t)conv->taps * conv->words;
-    char *panel = packed->weights + lm_conv_strip_offset(conv, LM_SPLIT_COLUMNS, group, strip.first);
+    char *panel = packed->weights + lm_conv_strip_offset(conv, group, strip.first);
     for (int64_t first = strip.first, width; first < strip.end; first += width, panel += 4 * width * words) {
         width = lm_panel_columns(conv->gemm, LM_SPLIT_COLUMNS, (int)(strip.end - first));
         memset(panel, 0, (size_t)(4 * width * words));
@@ -167,6 +165,33 @@ static void pack_depthwise(const lm_conv *conv, int lanes, float *filter, float 
     }
 }
 
+static int64_t zipped_channels(const lm_conv *conv) {
+    return lm_round_up(conv->merged * conv->problem.groups, 4 * (int64_t)conv->lanes);
+}
+
+static int64_t zipped_row_words(const lm_conv *conv) {
+    return lm_zipped_words((int)conv->problem.x.kernel, conv->weight_parts);
+}
+
+static void pack_byte_depthwise(const lm_conv *conv, float *filter, int8_t *packed, size_t bytes) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t vector = 4 * (int64_t)conv->lanes, words = zipped_row_words(conv);
+    memset(packed, 0, bytes);
+    for (int64_t channel = 0; channel < conv->merged * problem->groups; channel++) {
+        const int64_t place = lm_zipped_place(conv->lanes, channel);
+        int8_t *lane = packed + 4 * ((place - place % vector) * problem->y.kernel * words + place % vector);
+        lm_conv_read_filter(problem, channel % problem->groups, filter);
+        for (float *row = filter; row < filter + lm_conv_depth(problem);
+             row += problem->x.kernel, lane += 4 * vector * words)
+            for (int64_t part = 0, slot = 0; part < conv->weight_parts; part++)
+                for (int64_t x = 0; x < problem->x.kernel; x++, slot++) {
+                    const int8_t weight = (int8_t)lm_clamp((int64_t)row[x], INT8_MIN, INT8_MAX);
+                    lane[slot / 4 * 4 * vector + slot % 4] = weight;
+                    row[x] -= (float)weight;
+                }
+    }
+}
+
 static uint64_t hash_tensor(uint64_t hash, const lm_tensor *tensor) {
     if (!tensor)
         return hash;
@@ -178,7 +203,7 @@ static uint64_t hash_tensor(uint64_t hash, const lm_tensor *tensor) {
 
 static uint64_t key_of(const lm_conv *conv, int lanes) {
     const lm_conv_problem *problem = &conv->problem;
-    const bool holds_bias = conv->method == LM_CONV_DEPTHWISE;
+    const bool holds_bias = conv->method == LM_CONV_DEPTHWISE && !conv->weight_parts;
     const int64_t layout[] = {lanes,
                               conv->method,
                               conv->tile,
@@ -190,6 +215,7 @@ static uint64_t key_of(const lm_conv *conv, int lanes) {
                               conv->gemm ? conv->gemm->turn_bytes : 0,
                               conv->gemm && conv->gemm->to_bfloats ? 1 + conv->gemm->has_low_parts : 0,
                               conv->weight_shift,
+                              conv->merged,
                               problem->arithmetic,
                               problem->groups,
                               problem->in_channels,
@@ -214,8 +240,9 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     const lm_conv_problem *problem = &conv->problem;
     const int lanes = planner->kernels->lanes;
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
-    const int64_t bytes = is_depthwise ? 4 * lm_round_up(problem->groups, lanes) * (lm_conv_depth(problem) + 2)
-                                       : lm_conv_strip_offset(conv, lanes, problem->groups, 0);
+    const int64_t bytes = conv->weight_parts ? 4 * zipped_channels(conv) * problem->y.kernel * zipped_row_words(conv)
+                          : is_depthwise     ? 4 * lm_round_up(problem->groups, lanes) * (lm_conv_depth(problem) + 2)
+                                             : lm_conv_strip_offset(conv, problem->groups, 0);
     lm_weight_store *store = planner->cpu->weights;
     const uint64_t key = key_of(conv, lanes);
     planner->layout.record.weight_bytes += bytes;
@@ -225,7 +252,9 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     lm_packed_weights *packed;
     LM_NEW(&store->arena, packed, 1);
     LM_TRY(lm_weight_store_reserve(store, (size_t)bytes, &packed->weights));
-    if (is_depthwise)
+    if (conv->weight_parts)
+        pack_byte_depthwise(conv, filter, (int8_t *)packed->weights, (size_t)bytes);
+    else if (is_depthwise)
         pack_depthwise(conv, lanes, filter, (float *)packed->weights, (size_t)bytes);
     else if (conv->is_split)
         LM_TRY(pack_split(planner, conv, filter, packed));
@@ -289,6 +318,20 @@ static lamina_status pack_channels(lm_planner *planner, lm_conv *conv, float *fi
     return LAMINA_OK;
 }
 
+static lamina_status zip_channels(lm_planner *planner, lm_conv *conv) {
+    float *scale;
+    int32_t *initial;
+    LM_NEW(planner->arena, scale, zipped_channels(conv));
+    LM_NEW(planner->arena, initial, zipped_channels(conv));
+    for (int64_t c = 0; c < conv->merged * conv->problem.groups; c++) {
+        scale[lm_zipped_place(conv->lanes, c)] = conv->finish.scale[c % conv->problem.groups];
+        initial[lm_zipped_place(conv->lanes, c)] = ((const int32_t *)conv->initial)[c % conv->problem.groups];
+    }
+    conv->finish.scale = scale;
+    conv->initial = (const char *)initial;
+    return LAMINA_OK;
+}
+
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
     conv->finish = lm_finish_of(conv->problem.node);
     float *filter; /* a transformed filter is 4 times as large, and its first half 2 times */
@@ -296,5 +339,6 @@ lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
     LM_TRY(pack_weights(planner, conv, filter));
     if (conv->weight_shift)
         LM_TRY(pack_shift(planner, conv, filter));
-    return pack_channels(planner, conv, filter);
+    LM_TRY(pack_channels(planner, conv, filter));
+    return conv->weight_parts ? zip_channels(planner, conv) : LAMINA_OK;
 }

@@ -32,6 +32,17 @@ typedef struct lm_rows {
     int64_t stride;
 } lm_rows;
 
+/* How integer sums end: lm_requantize, or for LM_STORE_REAL sum * scale + bias. The arrays are per column and padded to
+ * whole vectors. `low` and `high` are stored values, seen as unsigned, or real ones.
+ * A product or depthwise kernel that ends its own sums as bytes needs each scaled sum below LM_TAME_STEPS in size. */
+typedef struct lm_finish {
+    const float *scale, *bias;
+    float low, high;
+    lm_encoding to;
+} lm_finish;
+
+enum { LM_TAME_STEPS = 1 << 23 };
+
 /* ---- Matrix products ---- */
 
 /* A split product (avx2/split.h) multiplies bytes in a main part and remainders. No four main weights that meet add up
@@ -62,7 +73,9 @@ typedef struct lm_gemm {
     const char *weights;
     const void *initial; /* a word per column that starts its sum, padded to whole vectors; NULL for zero */
     int columns;
-    float low, high; /* float sums are clamped; integer sums are stored as they are, modulo 2^32 */
+    const int32_t *excess; /* NULL, or an integer per row to take from its sums */
+    /* Float sums are clamped. Integer sums end as bytes if there is a `scale`, and else stay sums, modulo 2^32. */
+    lm_finish finish;
     lm_rows out;
     lm_split split;
     int64_t row_step; /* between most rows and the next */
@@ -88,17 +101,9 @@ typedef struct lm_gemm_kernel {
 
 enum { LM_BFLOAT_BLOCK = 32 };
 
-/* How integer sums end: lm_requantize, or for LM_STORE_REAL sum * scale + bias. The arrays are per column and padded to
- * whole vectors. `low` and `high` are stored values, seen as unsigned, or real ones. */
-typedef struct lm_finish {
-    const float *scale, *bias;
-    float low, high;
-    lm_encoding to;
-} lm_finish;
-
 /* ---- Convolutions ---- */
 
-enum { LM_MAX_DEPTHWISE_ROWS = 64 };
+enum { LM_MAX_DEPTHWISE_ROWS = 64, LM_MAX_ZIPPED_WORDS = 48 };
 
 /* Channels last, on padded float input whose pixels may be read in whole vectors. Weights are, for each vector of
  * channels: the sums' start, a last addend, then a vector per tap. A `finish.scale` of NULL means plain floats. */
@@ -111,9 +116,25 @@ typedef struct lm_depthwise {
     int64_t out_row, out_pixel;
     int rows, width, channels;
     int kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w;
-    const float *weights;
+    const char *weights;
     lm_finish finish;
+    /* For bytes, which end as bytes. `merged` pixels without gaps count as one with that many times the channels. For
+     * each vector of those channels, the weights are four vectors per word of each kernel row, the words holding the
+     * row's taps `weight_parts` times over. Weights, scales and the sums' start are in the order of lm_zipped_place. */
+    int merged, weight_parts;
+    const int32_t *initial;
 } lm_depthwise;
+
+/* Of a kernel row. Those of all the rows that a kernel spans are at most LM_MAX_ZIPPED_WORDS. */
+static inline int lm_zipped_words(int kernel_w, int weight_parts) {
+    return (kernel_w * weight_parts + 3) / 4;
+}
+
+/* The 32-bit lane, counted through vectors of `lanes`, in which zipping leaves a channel. */
+static inline int64_t lm_zipped_place(int64_t lanes, int64_t channel) {
+    const int64_t at = channel % (4 * lanes);
+    return channel - at + at % 16 / 4 * lanes + at / 16 * 4 + at % 4;
+}
 
 /* One row of tiles of Winograd's F(size, 3), for a size of 2 or 4. Channels are read and written in whole vectors. */
 typedef struct lm_winograd {
@@ -122,8 +143,8 @@ typedef struct lm_winograd {
     int64_t image_row, image_pixel;
     char *points; /* (size + 2)^2 matrices with a row per tile */
     int64_t point_stride, tile_stride;
-    const void *initial; /* for the output: as in lm_gemm */
-    float low, high;
+    const void *initial; /* these two are for the output, as in lm_gemm */
+    lm_finish finish;
 } lm_winograd;
 
 typedef struct lm_winograd_kernel {
@@ -237,14 +258,15 @@ typedef struct lm_kernels {
 
     lm_gemm_kernel gemm_float, gemm_short;
     lm_gemm_kernel gemm_byte; /* `run` is NULL where bytes cannot be multiplied both exactly and faster than shorts */
-    /* `run` may be NULL. Takes an even count of words in all, and reads rows and writes sums in whole vectors. */
+    /* `run` may be NULL. Takes an even count of words in all, reads rows and writes sums in whole vectors, and knows
+     * no `excess` or `finish`. */
     lm_gemm_kernel gemm_split;
     lm_gemm_kernel tile_byte, tile_bfloat3, tile_bfloat; /* on a tile unit; `run` is NULL without one */
     void (*enter)(void), (*leave)(void); /* NULL, or called by each thread around its use of that unit */
-    /* Takes an integer from each row's sums, modulo 2^32. */
-    void (*subtract)(lm_rows sums, const int32_t *amount, int64_t rows, int64_t columns);
+
     void (*finish)(const lm_finish *finish, lm_rows to, lm_rows sums, int64_t rows, int64_t columns);
     void (*depthwise)(const lm_depthwise *layer);
+    void (*byte_depthwise)(const lm_depthwise *layer); /* may be NULL; takes bytes as gemm_byte does */
     lm_winograd_kernel winograd_float, winograd_short;
 
     /* From LM_STORE_REAL or LM_STORE_BYTE. Between two quantised storages the values keep their scale. */

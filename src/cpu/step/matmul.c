@@ -33,8 +33,7 @@ static void multiply_reals(const matmul_step *step, const lm_step_run *run, cons
                      (lm_gemm){.words = (int)step->words,
                                .weights = run->scratch,
                                .columns = (int)step->columns,
-                               .low = step->finish.low,
-                               .high = step->finish.high,
+                               .finish = {.low = step->finish.low, .high = step->finish.high},
                                .out = {matrix[OUT].data, matrix[OUT].row}},
                      (lm_rows){matrix[LEFT].data, matrix[LEFT].row}, rows);
 }

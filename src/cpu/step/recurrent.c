@@ -139,8 +139,7 @@ static lamina_status pack(lm_planner *planner, const lm_node *node, int64_t dire
                                                 .weights = panels,
                                                 .initial = initial,
                                                 .columns = (int)columns,
-                                                .low = -INFINITY,
-                                                .high = INFINITY};
+                                                .finish = {.low = -INFINITY, .high = INFINITY}};
     return LAMINA_OK;
 }
 

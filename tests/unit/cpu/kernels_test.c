@@ -88,6 +88,29 @@ static void check_element(const matrix *values, const lm_encoding *encoding, int
     require(is_near(found, expected, tolerance), "row %d, column %d is %.9g, not %.9g", r, c, found, expected);
 }
 
+/* Scales that are powers of two make ties. */
+static lm_finish draw_finish(lm_storage storage, int64_t columns) {
+    const int64_t padded = lm_round_up(columns, checked->lanes) + checked->lanes;
+    float *scale = guarded_floats(padded, draw_float, 1e-4f, 1e-2f);
+    for (int64_t c = 0; c < columns; c += 3)
+        scale[c] = ldexpf(1, draw(-9, 2));
+    lm_finish finish = {.scale = scale, .bias = guarded_floats(padded, draw_float, -1, 1), .high = 255};
+    finish.to = draw_encoding(storage);
+    if (one_in(2)) {
+        finish.low = (float)draw(0, 100);
+        finish.high = (float)draw(100, 255);
+    } else if (finish.to.storage == LM_STORE_REAL) {
+        finish.low = -(finish.high = INFINITY);
+    }
+    return finish;
+}
+
+static double finished(const lm_finish *finish, int column, int64_t sum) {
+    if (finish->to.storage == LM_STORE_REAL)
+        return bounded((float)sum * finish->scale[column] + finish->bias[column], finish->low, finish->high);
+    return lm_requantize((float)sum, finish->scale[column], finish->to.zero, (int)finish->low, (int)finish->high);
+}
+
 /* ---- Matrix products ---- */
 
 static void fill_operands(lm_storage storage, void *data, int64_t bytes) {
@@ -160,32 +183,50 @@ static const char **new_rows(const lm_gemm_kernel *kernel, lm_gemm *gemm, int ro
     return row;
 }
 
+/* Scales that keep the largest sums under LM_TAME_STEPS, and most within a byte. */
+static lm_finish tame_finish(const lm_gemm_kernel *kernel, int columns) {
+    lm_finish finish = draw_finish(LM_STORE_BYTE, columns);
+    for (int c = 0; c < columns; c++)
+        ((float *)finish.scale)[c] *= kernel->operand == LM_STORE_BYTE ? 0x1p-3f : 0x1p-17f;
+    return finish;
+}
+
 static void check_gemm(const lm_gemm_kernel *kernel) {
     if (!kernel->run)
         return;
     const int rows = draw(1, 3 * kernel->tile_rows), columns = each_length(5 * checked->lanes + 3);
     const int padded = (int)lm_round_up(columns, checked->lanes);
     const int words = kernel->word_multiple * draw(1, kernel->tile_lines ? 2 : 13);
-    const matrix out = new_matrix(rows, columns, 4);
+    const bool is_real = kernel->operand == LM_STORE_REAL, to_bytes = !is_real && one_in(2);
+    const matrix out = new_matrix(rows, columns, to_bytes ? 1 : 4);
     int64_t tap[3] = {0, 4 * draw(0, 40), 4 * draw(40, 80)};
     lm_gemm gemm = {.tap = tap, .taps = draw(1, 3), .words = words, .columns = columns, .out = out.at};
-    gemm.low = one_in(2) ? -INFINITY : -1;
-    gemm.high = one_in(2) ? INFINITY : 0.5f;
+    gemm.finish = to_bytes ? tame_finish(kernel, columns)
+                           : (lm_finish){.low = one_in(2) ? -INFINITY : -1, .high = one_in(2) ? INFINITY : 0.5f};
     const char **row = new_rows(kernel, &gemm, rows);
-    char *initial = guarded(4 * padded);
+    uint32_t *initial = guarded(4 * padded), *excess = guarded(4 * rows);
     fill_operands(kernel->operand, initial, 4 * padded);
+    for (int c = 0; c < padded && to_bytes; c++)
+        initial[c] = (uint32_t)draw(-9999, 9999);
+    for (int r = 0; r < rows; r++)
+        excess[r] = (uint32_t)(to_bytes ? draw(-9999, 9999) : draw_extreme(INT32_MIN, INT32_MAX));
     gemm.weights = new_operands(kernel, 4 * padded * gemm.taps * words);
     gemm.initial = one_in(4) ? NULL : initial;
+    gemm.excess = is_real || one_in(2) ? NULL : (int32_t *)excess;
     kernel->run(&gemm, row, rows);
     EACH_ELEMENT (out) {
         const double sum = row_by_column(kernel, &gemm, row[r], c);
-        if (kernel->operand == LM_STORE_REAL) {
-            const float expected = bounded(sum + (gemm.initial ? ((float *)initial)[c] : 0), gemm.low, gemm.high);
-            check_element(&out, &(lm_encoding){0}, r, c, expected, 1e-5);
-        } else {
-            const uint32_t expected = (uint32_t)(int64_t)sum + (gemm.initial ? ((uint32_t *)initial)[c] : 0);
-            require(*(uint32_t *)element(&out, r, c) == expected, "row %d, column %d is not %u", r, c, expected);
+        if (is_real) {
+            const double biased = sum + (gemm.initial ? ((float *)initial)[c] : 0);
+            check_element(&out, &(lm_encoding){0}, r, c, bounded(biased, gemm.finish.low, gemm.finish.high), 1e-5);
+            continue;
         }
+        const uint32_t expected =
+            (uint32_t)(int64_t)sum + (gemm.initial ? initial[c] : 0) - (gemm.excess ? excess[r] : 0);
+        if (to_bytes)
+            check_element(&out, &gemm.finish.to, r, c, finished(&gemm.finish, c, (int32_t)expected), 0);
+        else
+            require(*(uint32_t *)element(&out, r, c) == expected, "row %d, column %d is not %u", r, c, expected);
     }
     check_gaps(&out);
 }
@@ -233,45 +274,9 @@ KERNEL_TEST(splits, 200) {
     check_split(&checked->tile_bfloat);
 }
 
-KERNEL_TEST(subtractions, 140) {
-    if (!checked->gemm_byte.run)
-        return;
-    const matrix sums = new_matrix(3, each_length(70), 4);
-    const int32_t amount[] = {INT32_MIN, draw(-9999, 9999), INT32_MAX};
-    EACH_ELEMENT (sums)
-        *(uint32_t *)element(&sums, r, c) = (uint32_t)c + (uint32_t)amount[r];
-    checked->subtract(sums.at, amount, sums.rows, sums.columns);
-    EACH_ELEMENT (sums)
-        require(*(int32_t *)element(&sums, r, c) == c, "row %d, column %d is wrong", r, c);
-    check_gaps(&sums);
-}
-
-/* Scales that are powers of two make ties. */
-static lm_finish draw_finish(int64_t columns) {
-    const int64_t padded = lm_round_up(columns, checked->lanes) + checked->lanes;
-    float *scale = guarded_floats(padded, draw_float, 1e-4f, 1e-2f);
-    for (int64_t c = 0; c < columns; c += 3)
-        scale[c] = ldexpf(1, draw(-9, 2));
-    lm_finish finish = {.scale = scale, .bias = guarded_floats(padded, draw_float, -1, 1), .high = 255};
-    finish.to = draw_encoding((lm_storage)draw(LM_STORE_REAL, LM_STORE_CENTRED_FLOAT));
-    if (one_in(2)) {
-        finish.low = (float)draw(0, 100);
-        finish.high = (float)draw(100, 255);
-    } else if (finish.to.storage == LM_STORE_REAL) {
-        finish.low = -(finish.high = INFINITY);
-    }
-    return finish;
-}
-
-static double finished(const lm_finish *finish, int column, int64_t sum) {
-    if (finish->to.storage == LM_STORE_REAL)
-        return bounded((float)sum * finish->scale[column] + finish->bias[column], finish->low, finish->high);
-    return lm_requantize((float)sum, finish->scale[column], finish->to.zero, (int)finish->low, (int)finish->high);
-}
-
 KERNEL_TEST(finishing, 800) {
     const matrix sums = new_matrix(draw(1, 5), each_length(133), 4);
-    const lm_finish finish = draw_finish(sums.columns);
+    const lm_finish finish = draw_finish((lm_storage)draw(LM_STORE_REAL, LM_STORE_CENTRED_FLOAT), sums.columns);
     const matrix out = new_matrix(sums.rows, sums.columns, lm_storage_bytes(finish.to.storage));
     EACH_ELEMENT (sums)
         *(int32_t *)element(&sums, r, c) = one_in(8) ? draw_extreme(INT32_MIN, INT32_MAX) : draw(-9999, 9999);
@@ -445,10 +450,10 @@ KERNEL_TEST(affine_functions, 700) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CHECKER_TEST(products),         CHECKER_TEST(tile_products),    CHECKER_TEST(splits),
-        CHECKER_TEST(subtractions),     CHECKER_TEST(finishing),        CHECKER_TEST(conversions),
-        CHECKER_TEST(ranges),           CHECKER_TEST(lookups),          CHECKER_TEST(unary_functions),
-        CHECKER_TEST(binary_functions), CHECKER_TEST(affine_functions),
+        CHECKER_TEST(products),         CHECKER_TEST(tile_products),   CHECKER_TEST(splits),
+        CHECKER_TEST(finishing),        CHECKER_TEST(conversions),     CHECKER_TEST(ranges),
+        CHECKER_TEST(lookups),          CHECKER_TEST(unary_functions), CHECKER_TEST(binary_functions),
+        CHECKER_TEST(affine_functions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
  * 32 rows by 32 columns, 4 and 5 the rows' words, and 6 and 7 the weights. */
 #include "cpu/kernel/avx512/primitives.h"
 #include "cpu/kernel/levels.h"
+#include "cpu/kernel/template/requantise.h"
 
 enum { LINES = 16, ALL_LINES = (1 << LINES) - 1, MAX_ROW_TILES = 40, MAX_PREFETCHES = 16 };
 
@@ -31,6 +32,7 @@ static void leave(void) {
 typedef struct row_tile {
     const char *first;
     char *out;
+    const int32_t *excess;
     unsigned lines; /* a bit for each that is a row */
 } row_tile;
 
@@ -39,7 +41,7 @@ static int cover_rows(const lm_gemm *gemm, const char *const *row, int rows, int
     const int64_t step = gemm->row_step;
     int count = 0, r = *next;
     while (r < rows && count < MAX_ROW_TILES) {
-        row_tile tile = {row[r], gemm->out.data + r * gemm->out.stride, 0};
+        row_tile tile = {row[r], gemm->out.data + r * gemm->out.stride, gemm->excess ? gemm->excess + r : NULL, 0};
         const char *at = tile.first;
         for (unsigned line = 1; line <= ALL_LINES && r < rows; line *= 2, at += step)
             if (row[r] == at) {
@@ -54,9 +56,10 @@ static int cover_rows(const lm_gemm *gemm, const char *const *row, int rows, int
 
 typedef struct panel {
     const lm_gemm *gemm;
+    vbounds bounds;
     const char *weights, *initial;
-    int64_t out_at, out_bytes; /* within a row of sums */
-    const char *ahead;         /* the next panel's weights, fetched a little during each step */
+    int64_t column, columns; /* its first, and how many are left from there */
+    const char *ahead;       /* the next panel's weights, fetched a little during each step */
     int prefetches;
     vfloat held[2][2][LINES]; /* sums that cannot go straight to their place */
 } panel;
@@ -122,13 +125,14 @@ INLINE void multiply(product kind, int height, int width, panel *work, const row
 }
 
 INLINE bool goes_straight(product kind, const panel *work, const row_tile *tile, int vector) {
-    return kind == BYTES && tile->lines == ALL_LINES && work->out_bytes >= (vector + 1) * (int64_t)VECTOR;
+    return kind == BYTES && !work->gemm->finish.scale && !tile->excess && tile->lines == ALL_LINES &&
+           work->columns >= (vector + 1) * (int64_t)LANES;
 }
 
 #define STORE_SUMS(sums, down, across) \
     do { \
         const bool straight = goes_straight(kind, work, tile + (down), across); \
-        void *to = straight ? tile[down].out + work->out_at + (across)*VECTOR : (char *)work->held[down][across]; \
+        void *to = straight ? tile[down].out + 4 * work->column + (across)*VECTOR : (char *)work->held[down][across]; \
         _tile_stored(sums, to, straight ? work->gemm->out.stride : VECTOR); \
         MEMORY_BARRIER(to); \
     } while (0)
@@ -144,20 +148,54 @@ INLINE void store_sums(product kind, int height, int width, panel *work, const r
         STORE_SUMS(3, 1, 1);
 }
 
-INLINE void deliver_held(product kind, int height, int width, const panel *work, const row_tile *tile) {
-    const vfloat low = v_splat(work->gemm->low), high = v_splat(work->gemm->high);
-    const int64_t stride = work->gemm->out.stride;
-    for (int down = 0; down < height; down++)
-        for (int across = 0; across < width; across++) {
-            if (goes_straight(kind, work, tile + down, across))
-                continue;
-            const int64_t bytes = lm_min(VECTOR, work->out_bytes - across * VECTOR);
-            char *out = tile[down].out + work->out_at + across * VECTOR;
-            for (unsigned lines = tile[down].lines; lines; lines &= lines - 1, out += stride) {
-                const vfloat sums = work->held[down][across][__builtin_ctz(lines)];
-                v_store_masked(out, kind == BYTES ? sums : v_clamp(sums, low, high), bytes);
-            }
+INLINE vint less_excess(const row_tile *tile, int64_t row, vfloat sums) {
+    return (vint)(tile->excess ? (vuint)sums - (vuint)v_broadcast(tile->excess + row) : (vuint)sums);
+}
+
+/* Rows go in twos or fours, unless the tile has lines that are no rows. */
+INLINE void deliver_bytes(int together, int width, const panel *work, const row_tile *tile,
+                          const vfloat (*held)[LINES]) {
+    const float *scales = work->gemm->finish.scale + work->column;
+    const vfloat scale[] = {v_load(scales), v_load(scales + (int64_t)(width - 1) * LANES)};
+    const int64_t missing = lm_max((int64_t)width * LANES - work->columns, 0);
+    lm_rows out = {tile->out + work->column, work->gemm->out.stride};
+    unsigned lines = tile->lines;
+    for (int64_t row = 0; lines; row += together, out.data += together * out.stride) {
+        const int line = __builtin_ctz(lines);
+        lines &= ~(((1U << together) - 1) << line);
+        vint value[QUAD];
+        LM_UNROLL
+        for (int i = 0; i < QUAD; i++) {
+            const int down = i / width % together;
+            value[i] = v_requantise(&work->bounds, less_excess(tile, row + down, held[i % width][line + down]),
+                                    scale[i % width]);
         }
+        store_quad(&work->bounds, value, together, width, missing, out);
+    }
+}
+
+INLINE void deliver_sums(product kind, const panel *work, const row_tile *tile, int across, const vfloat held[LINES]) {
+    const vfloat low = v_splat(work->gemm->finish.low), high = v_splat(work->gemm->finish.high);
+    const int64_t stride = work->gemm->out.stride, bytes = 4 * lm_min(LANES, work->columns - (int64_t)across * LANES);
+    char *out = tile->out + 4 * work->column + (int64_t)across * VECTOR;
+    int64_t row = 0;
+    for (unsigned lines = tile->lines; lines; lines &= lines - 1, out += stride, row++) {
+        const vfloat sums = held[__builtin_ctz(lines)];
+        v_store_masked(out, kind == BYTES ? (vfloat)less_excess(tile, row, sums) : v_clamp(sums, low, high), bytes);
+    }
+}
+
+INLINE void deliver_held(product kind, int height, int width, const panel *work, const row_tile *tile) {
+    for (int down = 0; down < height; down++, tile++) {
+        if (kind == BYTES && work->gemm->finish.scale && tile->lines == ALL_LINES)
+            deliver_bytes(QUAD / width, width, work, tile, work->held[down]);
+        else if (kind == BYTES && work->gemm->finish.scale)
+            deliver_bytes(1, width, work, tile, work->held[down]);
+        else
+            for (int across = 0; across < width; across++)
+                if (!goes_straight(kind, work, tile, across))
+                    deliver_sums(kind, work, tile, across, work->held[down][across]);
+    }
 }
 
 /* Held sums are delivered while the next ones are being multiplied. */
@@ -182,6 +220,7 @@ INLINE void multiply_rows(product kind, const lm_gemm *gemm, const char *const *
     row_tile tiles[MAX_ROW_TILES];
     panel work;
     work.gemm = gemm;
+    work.bounds = kind == BYTES && gemm->finish.scale ? v_bounds(&gemm->finish) : (vbounds){0};
     for (int next = 0; next < rows;) {
         const int count = cover_rows(gemm, row, rows, &next, tiles);
         work.prefetches = kind == BFLOATS ? 0 : (int)lm_min(MAX_PREFETCHES, step_lines / lm_ceil_div(count, 2));
@@ -189,9 +228,9 @@ INLINE void multiply_rows(product kind, const lm_gemm *gemm, const char *const *
             work.weights = gemm->weights + column * column_bytes;
             work.ahead = work.weights + 2 * LANES * column_bytes;
             work.initial = gemm->initial ? (const char *)gemm->initial + 4 * column : (const char *)zeros;
-            work.out_at = 4 * column;
-            work.out_bytes = 4 * (gemm->columns - column);
-            if (work.out_bytes > VECTOR)
+            work.column = column;
+            work.columns = gemm->columns - column;
+            if (work.columns > LANES)
                 multiply_panel(kind, 2, &work, tiles, count);
             else
                 multiply_panel(kind, 1, &work, tiles, count);

@@ -54,8 +54,24 @@ INLINE vshort v_pack_shorts(vint a, vint b) {
     return (vshort)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);
 }
 
-INLINE vbyte v_pack_bytes(vint a, vint b) {
-    const __m256i shorts = _mm256_packs_epi32((__m256i)a, (__m256i)b);
-    const __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
-    return (vbyte)_mm256_castsi128_si256(_mm_shuffle_epi32(bytes, 0xd8));
+INLINE vbyte v_saturate_quad(vint a, vint b, vint c, vint d) {
+    return (vbyte)_mm256_packus_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b),
+                                      _mm256_packs_epi32((__m256i)c, (__m256i)d));
+}
+
+INLINE vbyte v_order_quad(vbyte quad) {
+    const vint order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (vbyte)_mm256_permutevar8x32_epi32((__m256i)quad, (__m256i)order);
+}
+
+INLINE vbyte v_clamp_bytes(vbyte value, vbyte low, vbyte high) {
+    return (vbyte)_mm256_min_epu8(_mm256_max_epu8((__m256i)value, (__m256i)low), (__m256i)high);
+}
+
+INLINE vbyte v_zip_bytes(vbyte a, vbyte b, bool high) {
+    return (vbyte)(high ? _mm256_unpackhi_epi8((__m256i)a, (__m256i)b) : _mm256_unpacklo_epi8((__m256i)a, (__m256i)b));
+}
+
+INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high) {
+    return (vint)(high ? _mm256_unpackhi_epi16((__m256i)a, (__m256i)b) : _mm256_unpacklo_epi16((__m256i)a, (__m256i)b));
 }

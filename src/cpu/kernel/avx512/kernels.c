@@ -4,6 +4,7 @@
 #include "cpu/kernel/avx512/primitives.h"
 #include "cpu/kernel/levels.h"
 #include "cpu/kernel/template/all.h"
+#include "cpu/kernel/template/byte_depthwise.h"
 
 typedef uint16_t vword __attribute__((vector_size(VECTOR)));
 
@@ -23,4 +24,4 @@ INLINE __m512i look_up(const __m512i quarter[4], __m512i bytes) {
 LOOKUP_KERNEL(look_up)
 
 const lm_kernels lm_kernels_avx512 = {TEMPLATE_KERNELS(30, 60), .gemm_byte = GEMM_KERNEL(LM_STORE_BYTE, 120, gemm_byte),
-                                      .subtract = subtract, .lookup = lookup};
+                                      .byte_depthwise = byte_depthwise, .lookup = lookup};

@@ -71,10 +71,26 @@ INLINE vshort v_pack_shorts(vint a, vint b) {
     return (vshort)_mm512_permutexvar_epi32((__m512i)order, _mm512_packs_epi32((__m512i)a, (__m512i)b));
 }
 
-INLINE vbyte v_pack_bytes(vint a, vint b) {
-    const vint order = {0, 4, 8, 12, 1, 5, 9, 13};
-    const __m512i shorts = _mm512_packs_epi32((__m512i)a, (__m512i)b);
-    return (vbyte)_mm512_permutexvar_epi32((__m512i)order, _mm512_packus_epi16(shorts, shorts));
+INLINE vbyte v_saturate_quad(vint a, vint b, vint c, vint d) {
+    return (vbyte)_mm512_packus_epi16(_mm512_packs_epi32((__m512i)a, (__m512i)b),
+                                      _mm512_packs_epi32((__m512i)c, (__m512i)d));
+}
+
+INLINE vbyte v_order_quad(vbyte quad) {
+    const vint order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (vbyte)_mm512_permutexvar_epi32((__m512i)order, (__m512i)quad);
+}
+
+INLINE vbyte v_clamp_bytes(vbyte value, vbyte low, vbyte high) {
+    return (vbyte)_mm512_min_epu8(_mm512_max_epu8((__m512i)value, (__m512i)low), (__m512i)high);
+}
+
+INLINE vbyte v_zip_bytes(vbyte a, vbyte b, bool high) {
+    return (vbyte)(high ? _mm512_unpackhi_epi8((__m512i)a, (__m512i)b) : _mm512_unpacklo_epi8((__m512i)a, (__m512i)b));
+}
+
+INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high) {
+    return (vint)(high ? _mm512_unpackhi_epi16((__m512i)a, (__m512i)b) : _mm512_unpacklo_epi16((__m512i)a, (__m512i)b));
 }
 
 /* Defines `lookup` from a function of the table, as four vectors, and a vector of bytes. */

@@ -13,11 +13,12 @@ INLINE vint v_dot_bytes(vint sum, vint unsigned_bytes, vint signed_bytes) {
     return (vint)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
 
+#include "cpu/kernel/template/byte_depthwise.h"
 #include "cpu/kernel/template/gemm.h"
 
 void lm_add_avxvnni(lm_kernels *kernels) {
     kernels->gemm_short = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_CENTRED_SHORT, 30, gemm_short);
     kernels->gemm_byte = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_BYTE, 60, gemm_byte);
     kernels->gemm_split.run = NULL;
-    kernels->subtract = subtract;
+    kernels->byte_depthwise = byte_depthwise;
 }

@@ -5,9 +5,10 @@
 #include "cpu/kernel/neon/lane_products.h"
 
 #include "cpu/kernel/levels.h"
+#include "cpu/kernel/template/byte_depthwise.h"
 
 void lm_add_dotprod(lm_kernels *kernels) {
     kernels->gemm_byte = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_BYTE, 24, gemm_byte);
     kernels->gemm_byte.flip = 0x80;
-    kernels->subtract = subtract;
+    kernels->byte_depthwise = byte_depthwise;
 }

@@ -68,7 +68,28 @@ INLINE vshort v_pack_shorts(vint a, vint b) {
     return vuzp1q_s16((int16x8_t)a, (int16x8_t)b);
 }
 
-INLINE vbyte v_pack_bytes(vint a, vint b) {
-    const uint8x16_t shorts = (uint8x16_t)v_pack_shorts(a, b);
-    return vuzp1q_u8(shorts, shorts);
+INLINE vbyte v_saturate_quad(vint a, vint b, vint c, vint d) {
+    return vqmovun_high_s16(vqmovun_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d));
 }
+
+INLINE vbyte v_order_quad(vbyte quad) {
+    return quad;
+}
+
+INLINE vbyte v_clamp_bytes(vbyte value, vbyte low, vbyte high) {
+    return vminq_u8(vmaxq_u8(value, low), high);
+}
+
+#ifdef HAS_DOT_BYTES
+INLINE vint v_dot_bytes(vint sum, vint activations, vint weights) {
+    return vdotq_s32(sum, (int8x16_t)activations, (int8x16_t)weights);
+}
+
+INLINE vbyte v_zip_bytes(vbyte a, vbyte b, bool high) {
+    return high ? vzip2q_u8(a, b) : vzip1q_u8(a, b);
+}
+
+INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high) {
+    return (vint)(high ? vzip2q_u16((uint16x8_t)a, (uint16x8_t)b) : vzip1q_u16((uint16x8_t)a, (uint16x8_t)b));
+}
+#endif

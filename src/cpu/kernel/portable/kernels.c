@@ -54,8 +54,17 @@ INLINE vshort v_pack_shorts(vint a, vint b) {
     EACH_LANE(vshort, (int16_t)(i < LANES ? a : b)[i % LANES]);
 }
 
-INLINE vbyte v_pack_bytes(vint a, vint b) {
-    EACH_LANE(vbyte, (uint8_t)(i < LANES ? a : b)[i % LANES]);
+INLINE vbyte v_saturate_quad(vint a, vint b, vint c, vint d) {
+    const vint quad[] = {a, b, c, d};
+    EACH_LANE(vbyte, (uint8_t)lm_clamp(quad[i / LANES][i % LANES], 0, UINT8_MAX));
+}
+
+INLINE vbyte v_order_quad(vbyte quad) {
+    return quad;
+}
+
+INLINE vbyte v_clamp_bytes(vbyte value, vbyte low, vbyte high) {
+    EACH_LANE(vbyte, (uint8_t)lm_clamp(value[i], low[i], high[i]));
 }
 
 static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count) {

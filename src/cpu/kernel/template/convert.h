@@ -28,7 +28,8 @@ INLINE vpair narrow_pair(lm_storage storage, const vencoding *to, vpair value) {
     const vint centre = (vint)(storage == LM_STORE_BYTE ? v_splat(LM_ROUNDING_BIAS) : to->biased_zero);
     const vint first = (vint)((vuint)value.first - (vuint)centre), second = (vint)((vuint)value.second - (vuint)centre);
     switch (storage) {
-    case LM_STORE_BYTE: return (vpair){.first = (vfloat)(v_pack_bytes(first, second) ^ to->flip)};
+    case LM_STORE_BYTE:
+        return (vpair){.first = (vfloat)(v_order_quad(v_saturate_quad(first, second, first, second)) ^ to->flip)};
     case LM_STORE_CENTRED_SHORT: return (vpair){.first = (vfloat)v_pack_shorts(first, second)};
     case LM_STORE_CENTRED_FLOAT: return (vpair){value.first - to->biased_zero, value.second - to->biased_zero};
     default: return value;

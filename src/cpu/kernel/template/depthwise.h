@@ -19,17 +19,15 @@ INLINE void depthwise_taps(const lm_depthwise *layer, int pixels, int size, int 
     if (size) {
         vfloat weight[7];
         LM_UNROLL
-        for (int k = 0; k < size; k++) {
+        for (int k = 0; k < size; k++)
             weight[k] = v_load(weights + (int64_t)k * LANES);
-            KEEP_IN_REGISTER(weight[k]);
-        }
         _Pragma("GCC unroll 24") for (int x = 0; x < (pixels - 1) * stride + size; x++, in += in_pixel) {
             __asm__("" : "+r"(in)); /* one moving pointer, where the compiler would spill an offset per pixel */
             const vfloat value = v_load(in);
             LM_UNROLL
             for (int k = 0; k < size; k++)
                 if (x >= k && (x - k) % stride == 0 && (x - k) / stride < pixels)
-                    sum[(x - k) / stride] = v_mul_add(value, weight[k], sum[(x - k) / stride]);
+                    sum[(x - k) / stride] = v_accumulate(sum[(x - k) / stride], value, weight[k]);
         }
         return;
     }
@@ -82,7 +80,7 @@ INLINE void depthwise_tile(const depthwise_run *run, const vencoding *to, int pi
     const lm_finish finish = layer->finish;
     const int64_t in_pixel = layer->in_pixel, out_pixel = layer->out_pixel, channels = layer->channels;
     const int64_t rows = layer->kernel_h, row_weights = (int64_t)(size ? size : layer->kernel_w) * LANES;
-    const float *weights = layer->weights;
+    const float *weights = (const float *)layer->weights;
     char *out = run->out;
     for (int64_t channel = 0; channel < channels; channel += LANES) {
         vfloat sum[DEPTHWISE_PIXELS];

@@ -1,7 +1,7 @@
 /* Matrix products: a tile of sums stays in registers while rows' words are broadcast against a panel's vectors. */
 #pragma once
 
-#include "cpu/kernel/template/vector.h"
+#include "cpu/kernel/template/requantise.h"
 
 #ifndef TILE_SUMS
 #define TILE_SUMS (REGISTERS * 3 / 4)
@@ -27,10 +27,13 @@ enum {
     }
 
 typedef struct gemm_panel {
+    vbounds bounds;
     const lm_gemm *gemm;
     const char *weights, *initial;
-    int64_t last_bytes; /* to store of the last vector */
-    const char *ahead;  /* the next panel's weights, fetched a little during each tile */
+    const float *scale;    /* NULL unless sums end as bytes */
+    const int32_t *excess; /* of the next row */
+    int64_t missing;       /* columns, of the last vector */
+    const char *ahead;     /* the next panel's weights, fetched a little during each tile */
     const char *ahead_end;
 } gemm_panel;
 
@@ -46,7 +49,7 @@ INLINE vfloat multiply_add(lm_storage operand, vfloat sum, vfloat a, vfloat b) {
     if (operand == LM_STORE_BYTE)
         return (vfloat)v_dot_bytes((vint)sum, (vint)a, (vint)b);
 #endif
-    return operand == LM_STORE_REAL ? v_mul_add(a, b, sum) : (vfloat)v_dot_shorts((vint)sum, (vint)a, (vint)b);
+    return operand == LM_STORE_REAL ? v_accumulate(sum, a, b) : (vfloat)v_dot_shorts((vint)sum, (vint)a, (vint)b);
 }
 
 INLINE void gemm_word(lm_storage operand, int rows, int vectors, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
@@ -74,6 +77,45 @@ INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfl
 #define gemm_reorder(rows, vectors, sum) ((void)0)
 #endif
 
+INLINE void store_tile(bool is_real, int rows, int vectors, const gemm_panel *panel,
+                       vfloat sum[MAX_TILE_ROWS][MAX_VECTORS], lm_rows out) {
+    const vfloat low = v_splat(panel->gemm->finish.low), high = v_splat(panel->gemm->finish.high);
+    const int64_t last_bytes = VECTOR - 4 * panel->missing;
+    vfloat last[MAX_TILE_ROWS];
+    LM_UNROLL
+    for (int r = 0; r < rows; r++) {
+        LM_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const vfloat value = is_real ? v_clamp(sum[r][v], low, high) : sum[r][v];
+            char *to = out.data + r * out.stride + (int64_t)v * VECTOR;
+            if (HAS_MASKS && v == vectors - 1)
+                v_store_part(to, value, last_bytes);
+            else
+                v_store(v < vectors - 1 || last_bytes == VECTOR ? to : (char *)&last[r], value);
+        }
+    }
+    for (int r = 0; !HAS_MASKS && r < rows && last_bytes < VECTOR; r++)
+        copy_short(out.data + r * out.stride + (vectors - 1) * (int64_t)VECTOR, &last[r], last_bytes);
+}
+
+INLINE void store_tile_as_bytes(int rows, int vectors, const gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
+                                lm_rows out) {
+    const int together = QUAD / vectors;
+    const float *scale = panel->scale;
+    const int64_t missing = panel->missing;
+    LM_UNROLL
+    for (int top = 0; top < rows; top += together, out.data += together * out.stride) {
+        const int count = rows - top < together ? rows - top : together;
+        vint value[QUAD];
+        LM_UNROLL
+        for (int i = 0; i < QUAD; i++)
+            value[i] = i < count * vectors ? v_requantise(&panel->bounds, (vint)sum[top + i / vectors][i % vectors],
+                                                          v_load(scale + (int64_t)(i % vectors) * LANES))
+                                           : value[0];
+        store_quad(&panel->bounds, value, count, vectors, missing, out);
+    }
+}
+
 INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
                       char *out) {
     const lm_gemm *gemm = panel->gemm;
@@ -87,6 +129,15 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
         LM_UNROLL
         for (int v = 0; v < vectors; v++)
             sum[r][v] = v_load(panel->initial + (int64_t)v * VECTOR);
+    }
+    if (operand != LM_STORE_REAL && panel->excess) {
+        LM_UNROLL
+        for (int r = 0; r < rows; r++) {
+            LM_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sum[r][v] = (vfloat)((vuint)sum[r][v] - (vuint)v_broadcast(panel->excess + r));
+        }
+        panel->excess += rows;
     }
     gemm_reorder(rows, vectors, sum);
     const int64_t *tap = gemm->tap, *last_tap = tap + gemm->taps - 1, run_bytes = 4 * (int64_t)gemm->words;
@@ -104,23 +155,10 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
     } while (tap++ < last_tap);
     gemm_reorder(rows, vectors, sum);
     panel->ahead = ahead;
-    const vfloat low = v_splat(gemm->low), high = v_splat(gemm->high);
-    const int64_t stride = gemm->out.stride, last_bytes = panel->last_bytes;
-    vfloat last[MAX_TILE_ROWS];
-    LM_UNROLL
-    for (int r = 0; r < rows; r++) {
-        LM_UNROLL
-        for (int v = 0; v < vectors; v++) {
-            const vfloat value = operand == LM_STORE_REAL ? v_clamp(sum[r][v], low, high) : sum[r][v];
-            char *to = out + r * stride + (int64_t)v * VECTOR;
-            if (HAS_MASKS && v == vectors - 1)
-                v_store_part(to, value, last_bytes);
-            else
-                v_store(v < vectors - 1 || last_bytes == VECTOR ? to : (char *)&last[r], value);
-        }
-    }
-    for (int r = 0; !HAS_MASKS && r < rows && last_bytes < VECTOR; r++)
-        copy_short(out + r * stride + word_bytes - VECTOR, &last[r], last_bytes);
+    if (operand != LM_STORE_REAL && panel->scale)
+        store_tile_as_bytes(rows, vectors, panel, sum, (lm_rows){out, gemm->out.stride});
+    else
+        store_tile(operand == LM_STORE_REAL, rows, vectors, panel, sum, (lm_rows){out, gemm->out.stride});
 }
 
 INLINE void gemm_rows(lm_storage operand, int vectors, gemm_panel *panel, const char *const *row, int rows, char *out) {
@@ -150,17 +188,20 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
     static const vfloat zeros[MAX_VECTORS];
     const lm_gemm_kernel shape = {.panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS};
     const int64_t column_bytes = 4 * (int64_t)gemm->taps * gemm->words;
+    const float *scale = operand == LM_STORE_REAL ? NULL : gemm->finish.scale;
+    gemm_panel panel;
+    panel.gemm = gemm;
+    panel.bounds = scale ? v_bounds(&gemm->finish) : (vbounds){0};
     for (int64_t column = 0; column < gemm->columns;) {
         const int width = lm_panel_columns(&shape, LANES, (int)(gemm->columns - column));
-        gemm_panel panel = {
-            .gemm = gemm,
-            .weights = gemm->weights + column * column_bytes,
-            .initial = gemm->initial ? (const char *)gemm->initial + 4 * column : (const char *)zeros,
-            .last_bytes = VECTOR - 4 * lm_max(0, column + width - gemm->columns),
-            .ahead = gemm->weights + (column + width) * column_bytes,
-            .ahead_end = gemm->weights + (column + 2 * (int64_t)width) * column_bytes,
-        };
-        char *out = gemm->out.data + 4 * column;
+        panel.weights = gemm->weights + column * column_bytes;
+        panel.initial = gemm->initial ? (const char *)gemm->initial + 4 * column : (const char *)zeros;
+        panel.scale = scale ? scale + column : NULL;
+        panel.excess = gemm->excess;
+        panel.missing = lm_max(0, column + width - gemm->columns);
+        panel.ahead = panel.weights + width * column_bytes;
+        panel.ahead_end = panel.ahead + width * column_bytes;
+        char *out = gemm->out.data + (scale ? 1 : 4) * column;
         if (width == LANES)
             gemm_rows(operand, 1, &panel, row, rows, out);
         else if (width == 2 * LANES)
@@ -184,17 +225,5 @@ static inline void gemm_short(const lm_gemm *gemm, const char *const *row, int r
 #ifdef HAS_DOT_BYTES
 static void gemm_byte(const lm_gemm *gemm, const char *const *row, int rows) {
     gemm_panels(LM_STORE_BYTE, gemm, row, rows);
-}
-
-static inline void subtract(lm_rows sums, const int32_t *amount, int64_t rows, int64_t columns) {
-    for (int64_t row = 0; row < rows; row++, sums.data += sums.stride) {
-        const vuint each = (vuint)v_broadcast(amount + row);
-        int64_t at = 0;
-        for (; at + VECTOR <= 4 * columns; at += VECTOR)
-            v_store(sums.data + at, (vfloat)((vuint)v_load(sums.data + at) - each));
-        const int64_t rest = 4 * columns - at;
-        if (rest)
-            v_store_part(sums.data + at, (vfloat)((vuint)v_load_part(sums.data + at, rest) - each), rest);
-    }
 }
 #endif

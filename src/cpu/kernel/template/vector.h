@@ -102,9 +102,38 @@ INLINE vint v_dot_shorts(vint sum, vint a, vint b);
 /* LANES bytes as lanes, and 2 * LANES as int16. */
 INLINE vint v_load_bytes(const void *from);
 INLINE vshort v_load_bytes_as_shorts(const void *from);
-/* The lanes of `a`, then those of `b`; each must fit. The bytes fill the first half of the result. */
+/* The lanes of `a`, then those of `b`; each must fit. */
 INLINE vshort v_pack_shorts(vint a, vint b);
-INLINE vbyte v_pack_bytes(vint a, vint b);
+
+/* Each 16 bytes hold four lanes of `a`, then those of `b`, `c` and `d`, limited to 0 to 255. */
+INLINE vbyte v_saturate_quad(vint a, vint b, vint c, vint d);
+/* From that order to all of `a` first. */
+INLINE vbyte v_order_quad(vbyte quad);
+INLINE vbyte v_clamp_bytes(vbyte value, vbyte low, vbyte high);
+
+#ifdef HAS_DOT_BYTES
+/* Adds to each lane the four products of its bytes. */
+INLINE vint v_dot_bytes(vint sum, vint activations, vint weights);
+/* Within each 16 bytes, the low or high halves of `a` and `b` take turns, by bytes or by pairs of them. */
+INLINE vbyte v_zip_bytes(vbyte a, vbyte b, bool high);
+INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high);
+#endif
+
+/* Moves that quarter of a vector, and the next, to the start. */
+INLINE vfloat v_from_quarter(vfloat value, int quarter) {
+#if LANES == 16
+#define FROM_LANE(i) i, i + 1, i + 2, i + 3, i + 4, i + 5, i + 6, i + 7, -1, -1, -1, -1, -1, -1, -1, -1
+#elif LANES == 8
+#define FROM_LANE(i) i, i + 1, i + 2, i + 3, -1, -1, -1, -1
+#else
+#define FROM_LANE(i) i, i + 1, -1, -1
+#endif
+    return quarter == 0   ? value
+           : quarter == 1 ? __builtin_shufflevector(value, value, FROM_LANE(LANES / 4))
+           : quarter == 2 ? __builtin_shufflevector(value, value, FROM_LANE(LANES / 2))
+                          : __builtin_shufflevector(value, value, FROM_LANE(3 * LANES / 4));
+#undef FROM_LANE
+}
 
 /* A NaN stays one in the first, and gives `low` in the second. */
 INLINE vfloat v_clamp(vfloat value, vfloat low, vfloat high);
@@ -120,9 +149,12 @@ INLINE vfloat v_limit(vfloat value, vfloat low, vfloat high) {
 }
 #endif
 
-/* Stops the compiler from loading a value again for each use. */
-#if defined(__AVX2__) && !defined(EMULATED)
-#define KEEP_IN_REGISTER(value) __asm__("" : "+v"(value))
+/* sum + a * b. On x86 it stays in the sum's own register: given the choice of three forms, gcc shuffles and spills. */
+INLINE vfloat v_accumulate(vfloat sum, vfloat a, vfloat b) {
+#if defined(__FMA__) && !defined(EMULATED)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
 #else
-#define KEEP_IN_REGISTER(value) ((void)0)
+    return v_mul_add(a, b, sum);
 #endif
+}

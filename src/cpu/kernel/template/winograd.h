@@ -1,11 +1,11 @@
 /* Winograd's transforms for 3x3 kernels, at the points 0, 1, -1 and, for tiles of 4, also 2 and -2.
  *
  * Integers go through them exactly. Centred bytes grow at most 100 times and so fit int16. The weights' transform is
- * scaled to whole numbers (conv/pack.c), which leaves the sums 4 or 576 times too large, modulo 2^32; the odd part of
- * that factor is undone by its modular inverse and the rest by a shift. */
+ * scaled to whole numbers (conv/pack.c), which leaves each sum 4 to 576 times too large, modulo 2^32; the odd part
+ * of that factor is undone by its modular inverse and the rest by a shift. */
 #pragma once
 
-#include "cpu/kernel/template/vector.h"
+#include "cpu/kernel/template/requantise.h"
 
 enum { MAX_POINTS = 6 };
 #define INVERSE_OF_9 0x38e38e39U
@@ -40,18 +40,23 @@ INLINE void input_line(int bits, int size, const vfloat d[MAX_POINTS], vfloat r[
     r[5] = scaled_sum(bits, odd, -4, scaled_sum(bits, d[3], -1, d[5]));
 }
 
+/* Output i is too large by output_factor. */
 INLINE void output_line(int bits, int size, const vfloat m[MAX_POINTS], vfloat r[MAX_POINTS]) {
     const vfloat sum1 = scaled_sum(bits, m[2], 1, m[1]), difference1 = scaled_sum(bits, m[2], -1, m[1]);
-    r[0] = scaled_sum(bits, sum1, 1, m[0]);
     if (size == 2) {
+        r[0] = scaled_sum(bits, sum1, 1, m[0]);
         r[1] = scaled_sum(bits, m[3], -1, difference1);
         return;
     }
     const vfloat sum2 = scaled_sum(bits, m[4], 1, m[3]), difference2 = scaled_sum(bits, m[4], -1, m[3]);
-    r[0] = scaled_sum(bits, sum2, 1, r[0]);
-    r[1] = scaled_sum(bits, difference2, 2, difference1);
-    r[2] = scaled_sum(bits, sum2, 4, sum1);
-    r[3] = scaled_sum(bits, m[5], 4, scaled_sum(bits, difference2, 8, difference1));
+    r[0] = scaled_sum(bits, sum1, 4, scaled_sum(bits, sum2, 1, m[0]));
+    r[1] = scaled_sum(bits, difference1, 2, difference2);
+    r[2] = scaled_sum(bits, sum2, 1, sum1);
+    r[3] = scaled_sum(bits, difference2, 2, scaled_sum(bits, m[5], 1, difference1));
+}
+
+INLINE int output_factor(int size, int i) {
+    return size == 2 ? 2 : i < 2 ? 24 >> i : 6;
 }
 
 /* Loads `count` vectors, `step` apart. */
@@ -90,13 +95,32 @@ INLINE void winograd_input(int bits, int size, lm_winograd row) {
         }
 }
 
-INLINE vfloat winograd_result(int bits, int size, const lm_winograd *row, vfloat sum, vfloat initial) {
+INLINE vfloat winograd_result(int bits, int factor, const lm_finish *finish, vfloat sum, vfloat initial) {
     if (!bits)
-        return v_clamp(sum + initial, v_splat(row->low), v_splat(row->high));
-    return (vfloat)((vuint)(size == 2 ? (vint)sum >> 2 : (vint)((vuint)sum * INVERSE_OF_9) >> 6) + (vuint)initial);
+        return v_clamp(v_mul_add(sum, v_splat(1 / (float)factor), initial), v_splat(finish->low),
+                       v_splat(finish->high));
+    const vint ninth = factor % 9 ? (vint)sum : (vint)((vuint)sum * INVERSE_OF_9);
+    return (vfloat)((vuint)(ninth >> __builtin_ctz((unsigned)factor)) + (vuint)initial);
+}
+
+/* A line of a tile, from byte `at` of its sums. */
+INLINE void store_line(int bits, int size, const lm_winograd *row, const vbounds *bounds,
+                       const vfloat result[MAX_POINTS], char *out, int64_t at) {
+    if (bits && row->finish.scale) {
+        vint value[QUAD];
+        LM_UNROLL
+        for (int x = 0; x < QUAD; x++)
+            value[x] = v_requantise(bounds, (vint)result[x % size], v_load((const char *)row->finish.scale + at));
+        store_quad(bounds, value, size, 1, 0, (lm_rows){out + at / 4, row->image_pixel});
+        return;
+    }
+    LM_UNROLL
+    for (int x = 0; x < size; x++)
+        v_store(out + at + x * row->image_pixel, result[x]);
 }
 
 INLINE void winograd_output(int bits, int size, lm_winograd row) {
+    const vbounds bounds = bits && row.finish.scale ? v_bounds(&row.finish) : (vbounds){0};
     const int points = size + 2;
     for (int64_t tile = 0; tile < row.tiles; tile++)
         for (int64_t at = 0; at < 4 * (int64_t)row.channels; at += VECTOR) {
@@ -111,13 +135,15 @@ INLINE void winograd_output(int bits, int size, lm_winograd row) {
                     half[y][x] = result[y];
             }
             const vfloat initial = v_load((const char *)row.initial + at);
-            char *out = row.image + tile * size * row.image_pixel + at;
+            char *out = row.image + tile * size * row.image_pixel;
             LM_UNROLL
             for (int y = 0; y < size; y++, out += row.image_row) {
                 output_line(bits, size, half[y], result);
                 LM_UNROLL
                 for (int x = 0; x < size; x++)
-                    v_store(out + x * row.image_pixel, winograd_result(bits, size, &row, result[x], initial));
+                    result[x] = winograd_result(bits, output_factor(size, y) * output_factor(size, x), &row.finish,
+                                                result[x], initial);
+                store_line(bits, size, &row, &bounds, result, out, at);
             }
         }
 }

@@ -1,0 +1,87 @@
+/* A band as matrix products: a row for each output pixel, whose taps are read where they lie. */
+#include "cpu/conv/band.h"
+
+void lm_begin_strip(const lm_layer_run *layer, int64_t index, lm_block *at, lm_gemm *gemm) {
+    const lm_conv *conv = layer->conv;
+    const int64_t group = index < conv->strips ? 0 : index / conv->strips;
+    const lm_range strip = lm_conv_strip(conv, index - group * conv->strips);
+    at->channel = group * conv->problem.out_channels + strip.first;
+    at->channels = strip.end - strip.first;
+    gemm->weights = conv->packed->weights + lm_conv_strip_offset(conv, group, strip.first);
+    gemm->initial = layer->initial + 4 * at->channel;
+    gemm->columns = (int)at->channels;
+    if (gemm->finish.scale)
+        gemm->finish.scale = layer->finish.scale + at->channel;
+}
+
+/* What the shift of the weights adds to each of a row's sums. */
+static void sum_shifts(const lm_conv *conv, lm_gemm gemm, const char *const *row, int rows, int32_t *excess) {
+    gemm.weights = conv->shift_weights;
+    gemm.initial = gemm.excess = NULL;
+    gemm.finish.scale = NULL;
+    gemm.columns = 1;
+    gemm.out = (lm_rows){(char *)excess, sizeof *excess};
+    conv->gemm->run(&gemm, row, rows);
+}
+
+static void list_pixels(const lm_band *band, const lm_block *at, int64_t group, const char **pixel) {
+    const lm_conv *conv = band->layer->conv;
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t step = problem->x.stride * conv->pixel_bytes, row_step = problem->y.stride * conv->row_bytes;
+    const char *row = band->input + (at->y - band->rows.first) * row_step +
+                      group * problem->in_channels * lm_storage_bytes(conv->operand.storage);
+    for (int64_t i = 0, x = at->x; i < at->pixels; x = 0, row += row_step) {
+        const int64_t end = lm_min(at->pixels, i + problem->x.out - x);
+        const char *next = row + x * step;
+        _Pragma("GCC unroll 4") for (; i < end; i++, next += step) pixel[i] = next;
+    }
+}
+
+static void multiply_block(const lm_band *band, lm_block at, lm_gemm *gemm, lm_ending ending, bool is_direct) {
+    const lm_layer_run *layer = band->layer;
+    const lm_conv *conv = layer->conv;
+    const char *pixel[LM_MAX_BLOCK_PIXELS];
+    int32_t excess[LM_MAX_BLOCK_PIXELS];
+    gemm->excess = conv->weight_shift ? excess : NULL;
+    for (int64_t strip = layer->strips.first, group_end = 0; strip < layer->strips.end; strip++) {
+        lm_begin_strip(layer, strip, &at, gemm);
+        if (strip >= group_end) {
+            const int64_t group = strip ? strip / conv->strips : 0;
+            group_end = (group + 1) * conv->strips;
+            list_pixels(band, &at, group, pixel);
+            if (conv->weight_shift)
+                sum_shifts(conv, *gemm, pixel, (int)at.pixels, excess);
+        }
+        /* An epilogue takes results as they lie, so those have no gaps. */
+        const int64_t stride = ending == LM_END_SUMS ? lm_spread(4 * at.channels)
+                                                     : at.channels * lm_storage_bytes(gemm->finish.to.storage);
+        gemm->out = is_direct ? lm_sink_rows(band->sink, &at) : (lm_rows){lm_band_scratch(band, conv->sums_at), stride};
+        if (conv->is_split)
+            gemm->split = (lm_split){conv->packed->remainders + conv->packed->first_remainder[strip],
+                                     conv->packed->remainders + conv->packed->first_remainder[strip + 1],
+                                     conv->packed->main_sums + at.channel, layer->operand.zero,
+                                     lm_band_scratch(band, conv->split_at)};
+        conv->gemm->run(gemm, pixel, (int)at.pixels);
+        if (!is_direct)
+            lm_deliver(band, at, ending, gemm->out);
+    }
+    gemm->excess = NULL;
+}
+
+void lm_band_gemm(const lm_band *band) {
+    const lm_conv *conv = band->layer->conv;
+    lm_gemm gemm = {.tap = conv->tap, .taps = conv->taps, .words = conv->words, .row_step = lm_conv_pixel_step(conv)};
+    const lm_ending ending = lm_band_ending(band, &gemm.finish);
+    const int64_t width = conv->problem.x.out, pixels = (band->rows.end - band->rows.first) * width;
+    const bool is_even = lm_band_is_even(band);
+    const bool by_rows = ending == LM_END_SINK && !is_even && width >= 4 * (int64_t)conv->gemm->tile_rows;
+    const int64_t run = by_rows ? width : pixels, piece = lm_even_piece(run, conv->block, conv->gemm->tile_rows);
+    lm_block at = {.y = band->rows.first};
+    for (int64_t first = 0; first < pixels; first += run)
+        for (int64_t left = run; left > 0; left -= at.pixels) {
+            at.pixels = lm_min(piece, left);
+            multiply_block(band, at, &gemm, ending, ending == LM_END_SINK && (by_rows || is_even));
+            for (at.x += at.pixels; at.x >= width; at.x -= width)
+                at.y++;
+        }
+}

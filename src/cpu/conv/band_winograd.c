@@ -1,0 +1,100 @@
+/* A band by Winograd's method: blocks of tiles become points, each point is a matrix product, and those become pixels.
+ */
+#include "cpu/conv/band.h"
+
+static const lm_winograd_kernel *kernel_of(const lm_layer_run *layer) {
+    const lm_kernels *kernels = layer->run->kernels;
+    return layer->conv->problem.arithmetic == LM_CONV_FLOAT ? &kernels->winograd_float : &kernels->winograd_short;
+}
+
+static int64_t tiles_across(const lm_conv *conv) {
+    return lm_ceil_div(conv->problem.x.out, conv->tile);
+}
+
+static void transform_inputs(const lm_band *band, lm_winograd input, lm_range tiles) {
+    const lm_conv *conv = band->layer->conv;
+    const int64_t across = tiles_across(conv), step = conv->tile * conv->problem.x.stride;
+    for (int64_t first = tiles.first; first < tiles.end; first += input.tiles) {
+        input.tiles = (int)lm_min(tiles.end - first, across - first % across);
+        input.image =
+            (char *)band->input + step * (first / across * conv->row_bytes + first % across * conv->pixel_bytes);
+        kernel_of(band->layer)->input(&input);
+        input.points += input.tiles * input.tile_stride;
+    }
+}
+
+/* Whole tiles of whole vectors go straight to the sink. */
+static void transform_outputs(const lm_band *band, lm_winograd products, lm_ending ending, lm_range tiles,
+                              lm_block at) {
+    const lm_conv *conv = band->layer->conv;
+    const int64_t tile = conv->tile, across = tiles_across(conv);
+    const int64_t size = ending == LM_END_SUMS ? 4 : lm_storage_bytes(products.finish.to.storage);
+    for (int64_t first = tiles.first; first < tiles.end; first += products.tiles) {
+        products.tiles = (int)lm_min(tiles.end - first, across - first % across);
+        at.y = band->rows.first + first / across * tile;
+        at.x = first % across * tile;
+        at.pixels = lm_min(products.tiles * tile, conv->problem.x.out - at.x);
+        const int64_t height = lm_min(tile, band->rows.end - at.y);
+        const bool is_direct = ending == LM_END_SINK && height == tile && at.pixels == products.tiles * tile &&
+                               at.channels % conv->lanes == 0;
+        products.image = is_direct ? lm_sink_rows(band->sink, &at).data : lm_band_scratch(band, conv->sums_at);
+        products.image_pixel = is_direct ? band->sink->pixel : size * lm_round_up(at.channels, conv->lanes);
+        products.image_row = is_direct ? band->sink->row : products.tiles * tile * products.image_pixel;
+        kernel_of(band->layer)->output(&products);
+        products.points += products.tiles * products.tile_stride;
+        for (int64_t y = 0; y < height && !is_direct; y++, at.y++)
+            lm_deliver(band, at, ending, (lm_rows){products.image + y * products.image_row, products.image_pixel});
+    }
+}
+
+static void convolve_tiles(const lm_band *band, lm_range tiles) {
+    const lm_layer_run *layer = band->layer;
+    const lm_conv *conv = layer->conv;
+    const int64_t count = tiles.end - tiles.first;
+    const lm_winograd input = {.size = conv->tile,
+                               .channels = (int)conv->problem.in_channels,
+                               .image_row = conv->row_bytes,
+                               .image_pixel = conv->pixel_bytes,
+                               .points = lm_band_scratch(band, conv->transformed_at),
+                               .point_stride = lm_spread(count * conv->pixel_bytes),
+                               .tile_stride = conv->pixel_bytes};
+    transform_inputs(band, input, tiles);
+    const char *row[LM_MAX_BLOCK_PIXELS];
+    for (int64_t i = 0; i < count; i++)
+        row[i] = input.points + i * input.tile_stride;
+    int64_t point_at;
+    lm_gemm gemm = {.tap = &point_at, .taps = 1, .words = conv->words};
+    gemm.finish.low = -(gemm.finish.high = __builtin_inff());
+    for (int64_t strip = layer->strips.first; strip < layer->strips.end; strip++) {
+        lm_block at = {0};
+        lm_begin_strip(layer, strip, &at, &gemm);
+        const int64_t padded = 4 * lm_round_up(at.channels, conv->lanes);
+        lm_winograd products = {.size = conv->tile,
+                                .channels = gemm.columns,
+                                .points = lm_band_scratch(band, conv->products_at),
+                                .point_stride = lm_spread(count * padded),
+                                .tile_stride = padded,
+                                .initial = gemm.initial};
+        const lm_ending ending = lm_band_ending(band, &products.finish);
+        if (products.finish.scale)
+            products.finish.scale += at.channel;
+        gemm.initial = NULL;
+        gemm.columns = (int)(padded / 4);
+        gemm.out = (lm_rows){products.points, padded};
+        point_at = 0;
+        for (int point = 0; point < lm_conv_points(conv); point++, point_at += input.point_stride) {
+            conv->gemm->run(&gemm, row, (int)count);
+            gemm.weights += padded * conv->words;
+            gemm.out.data += products.point_stride;
+        }
+        transform_outputs(band, products, ending, tiles, at);
+    }
+}
+
+void lm_band_winograd(const lm_band *band) {
+    const lm_conv *conv = band->layer->conv;
+    const int64_t tiles = lm_ceil_div(band->rows.end - band->rows.first, conv->tile) * tiles_across(conv);
+    const int64_t piece = lm_even_piece(tiles, conv->block, conv->gemm->tile_rows);
+    for (int64_t first = 0; first < tiles; first += piece)
+        convolve_tiles(band, (lm_range){first, lm_min(first + piece, tiles)});
+}
