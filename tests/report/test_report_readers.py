@@ -22,7 +22,9 @@ PASTINGS = {
     "clean": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "coloured": lambda text: "".join(f"\033[1;32m{line}\033[0m\n" for line in text.splitlines()),
-    "in a message": lambda text: f"Hi all, here is [my] log {{1}}:\n```\n{text}\n```\nAny ideas? Thanks\n",
+    "in a message": lambda text: (
+        f"Hi all, Time (ms) is 3 or so in [my] log {{1}}:\n```\n{text}\n```\nAny ideas? Thanks\n"
+    ),
     "one line": lambda text: text.replace("\n", " "),
     "spaces for tabs": lambda text: text.replace("\t", "    "),
 }
@@ -91,6 +93,12 @@ def test_a_tflite_csv_that_was_saved_again(show, separator):
 
 def test_layers_of_one_name_stay_apart(show):
     assert [us for *_, us in rows_of(show(SAMPLES["openvino_csv"].text.replace("c_to_x", "c")))] == [1500, 500]
+
+
+@pytest.mark.parametrize("name", ["perfcheck", "tflite_text", "pyvlova", "kneron_text", "kneron_html"])
+def test_of_several_reports_the_first_is_read(show, name):
+    report = show(SAMPLES[name].text * 2)
+    assert rows_of(report) == SAMPLES[name].layers and any("several reports" in note for note in report["notes"])
 
 
 def test_standard_input(cli):

@@ -239,7 +239,9 @@ lamina_status lm_read_kneron(lm_report *report, char *text, char *marker) {
     node_table self = {0};
     lm_names cpu_nodes = {0};
     LM_TRY(index_cpu_nodes(report, &cpu_nodes, &self.cpu_ops));
-    LM_TRY(lm_table_read(report->arena, text, header, &(lm_table_layout){"node", .least_cells = 6}, &self.table));
+    LM_TRY(lm_table_read(report->arena, text, header, &(lm_table_layout){"node", .least_cells = 6, .once = true},
+                         &self.table));
+    LM_TRY(lm_read_note_more(report, self.table.another_follows));
     LM_TRY(lm_table_require(&self.table, "node", &self.node));
     LM_TRY(lm_table_require(&self.table, "node origin", &self.origin));
     LM_TRY(lm_table_require(&self.table, "type", &self.type));

@@ -69,12 +69,20 @@ static lamina_status read_stage(lm_report *report, const lm_words *words, int fi
 }
 
 lamina_status lm_read_perfcheck(lm_report *report, char *text, char *marker) {
+    (void)marker;
     const char *average = lm_text_after(text, "Average fps on");
     report->runs = lm_number_after(average, "");
     report->fps = lm_number_after(average, ":");
     report->min_fps = lm_number_after(average, "Min fps");
     report->max_fps = lm_number_after(average, "Max fps");
-    return lm_starts_with(marker, "Time") ? read_rows(report, text, marker, read_stage) : LAMINA_OK;
+    for (const char *header = text; (header = lm_text_after(header, "Type"));) {
+        if (lm_starts_with(header, "Time (ms)")) {
+            LM_TRY(read_rows(report, text, header, read_stage));
+            return lm_read_note_more(report, strstr(header, "Detailed Per"));
+        }
+    }
+    LM_REQUIRE(average, "the table's header is not Index, Name, Type, Time (ms)");
+    return LAMINA_OK;
 }
 
 static lamina_status add_ncs_layer(lm_report *report, const char *name, const double figures[3], lm_layer **layer) {

@@ -56,8 +56,9 @@ lamina_status lm_read_pyvlova(lm_report *report, char *text, char *marker) {
     }
     lm_table table;
     int column;
-    LM_TRY(
-        lm_table_read(report->arena, text, marker, &(lm_table_layout){"Op name", 3, .known_titles = titles}, &table));
+    LM_TRY(lm_table_read(report->arena, text, marker,
+                         &(lm_table_layout){"Op name", 3, .known_titles = titles, .once = true}, &table));
+    LM_TRY(lm_read_note_more(report, table.another_follows));
     LM_TRY(lm_table_require(&table, running_time, &column));
     while (true) {
         report->device = device;

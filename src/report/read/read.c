@@ -104,3 +104,8 @@ lamina_status lm_read_add_op(lm_layer *layer, lm_arena *arena, const char *op) {
 lamina_status lm_read_note_cut_short(lm_report *report) {
     return lm_names_add(&report->notes, report->arena, "The text ends before the total, so layers may be missing.");
 }
+
+lamina_status lm_read_note_more(lm_report *report, bool more) {
+    return more ? lm_names_add(&report->notes, report->arena, "The text holds several reports; this is the first.")
+                : LAMINA_OK;
+}

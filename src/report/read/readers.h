@@ -34,5 +34,8 @@ lamina_status lm_read_split(lm_names *names, lm_arena *arena, const char *text, 
 /* Adds `op` to a fused layer's, after a plus sign. Does nothing for NULL. */
 lamina_status lm_read_add_op(lm_layer *layer, lm_arena *arena, const char *op);
 
+/* Says that only the first of several reports was read, if `more`. */
+lamina_status lm_read_note_more(lm_report *report, bool more);
+
 /* For a layout that ends with a total, when the text does not. */
 lamina_status lm_read_note_cut_short(lm_report *report);

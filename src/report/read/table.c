@@ -124,15 +124,18 @@ static bool runs_on(const lm_row *header) {
     return false;
 }
 
-static bool is_data(const lm_row *row, const lm_table_layout *layout) {
-    bool has_content = false, has_title = false, has_number = false;
-    for (int i = 0; i < row->cells.count; i++) {
-        const char *cell = row->cells.items[i];
-        has_content |= cell[strspn(cell, "-=: ")] != 0;
-        has_title |= strcasecmp(cell, layout->title) == 0;
-        has_number |= is_number(cell);
-    }
-    return row->cells.count >= layout->least_cells && has_content && (has_number || !has_title);
+static bool is_header(const lm_row *row, const lm_table_layout *layout) {
+    for (int i = 0; i < row->cells.count; i++)
+        if (strcasecmp(row->cells.items[i], layout->title) == 0)
+            return !runs_on(row);
+    return false;
+}
+
+static bool is_rule(const lm_row *row) {
+    for (int i = 0; i < row->cells.count; i++)
+        if (row->cells.items[i][strspn(row->cells.items[i], "-=: ")])
+            return false;
+    return true;
 }
 
 /* Some tools write a last column of names with no quotes, whatever they hold. */
@@ -192,11 +195,16 @@ lamina_status lm_table_read(lm_arena *arena, const char *text, const char *heade
     }
     LM_REQUIRE(self.row_count && self.rows[0].cells.count <= MOST_TITLES, "the table's header cannot be made out");
     *table = (lm_table){.titles = self.rows[0].cells, .rows = self.rows};
-    for (int i = 1; i < self.row_count; i++) {
-        if (is_data(&self.rows[i], layout)) {
-            LM_TRY(check_length(table, &self.rows[i], separator, arena));
-            table->rows[table->row_count++] = self.rows[i];
+    for (int i = 1; i < self.row_count && !table->another_follows; i++) {
+        lm_row *row = &self.rows[i];
+        if (row->cells.count < layout->least_cells || is_rule(row))
+            continue;
+        if (is_header(row, layout)) {
+            table->another_follows = layout->once;
+            continue;
         }
+        LM_TRY(check_length(table, row, separator, arena));
+        table->rows[table->row_count++] = *row;
     }
     return LAMINA_OK;
 }

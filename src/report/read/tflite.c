@@ -164,6 +164,7 @@ static lamina_status read_operators(lm_report *report, const char *text, const c
     if (inner && strstr(inner, "cdf%"))
         LM_TRY(read_run_order(report, text, inner));
     LM_TRY(replace_parents(report, primary));
+    LM_TRY(lm_read_note_more(report, strstr(block + 1, "Regular Benchmark Runs") && block != text));
     return strstr(block, "Top by") ? LAMINA_OK : lm_read_note_cut_short(report);
 }
 

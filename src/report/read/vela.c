@@ -1,4 +1,6 @@
 /* Arm's Vela. One CSV file has each layer's cycles, another the clock and the total, and its console has both. */
+#include <ctype.h>
+
 #include "base/map.h"
 #include "report/read.h"
 #include "report/read/readers.h"
@@ -118,7 +120,7 @@ lamina_status lm_read_vela_layers(lm_report *report, char *text, char *marker) {
     const char *end = summary && summary > marker ? memrchr(marker, '\n', (size_t)(summary - marker)) : log;
     LM_ALLOCATED(layers = lm_arena_substring(report->arena, text, end ? (size_t)(end - text) : strlen(text)));
     char *header = layers + (marker - text), *line = memrchr(layers, '\n', (size_t)(header - layers));
-    if (lm_starts_with(header, "NNG Operator  ")) {
+    if (lm_starts_with(header, "NNG Operator ") && isalpha((unsigned char)*lm_text_after(header, "Operator"))) {
         line = line ? line + 1 : layers;
         restore_tabs(line);
         header = strstr(line, "NNG Operator");
