@@ -20,6 +20,7 @@ from ._ort import (
 )
 from ._ort_values import IOBinding, OrtValue
 from ._reports import Comparison, Report, compare, inspect, profile, show, tune
+from ._summaries import Summary, evaluate, quantize
 
 __version__ = VERSION
 __all__ = [
@@ -43,15 +44,18 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "SignatureRunner",
+    "Summary",
     "UnsupportedError",
     "compare",
     "disable_telemetry_events",
+    "evaluate",
     "get_available_providers",
     "get_device",
     "inspect",
     "load_delegate",
     "preload_dlls",
     "profile",
+    "quantize",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "show",

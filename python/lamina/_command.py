@@ -7,11 +7,24 @@ import functools
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 from ._errors import ArgumentError, Error
 
 FilePath = str | os.PathLike[str]
 _USAGE_STATUS = 2
+
+
+class JsonResult:
+    """What a verb printed with `--format json`."""
+
+    def __init__(self, json_text: str) -> None:
+        self._json_text = json_text
+
+    def to_dict(self) -> dict[str, Any]:
+        import json
+
+        return dict(json.loads(self._json_text))
 
 
 @functools.cache

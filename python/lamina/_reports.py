@@ -4,22 +4,12 @@ import html
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from ._command import FilePath, call
+from ._command import FilePath, JsonResult, call
 
 
-class _Document:
-    """Holds a verb's JSON, and has the command write it in the other formats."""
-
-    def __init__(self, json_text: str) -> None:
-        self._json_text = json_text
-
-    def to_dict(self) -> dict[str, Any]:
-        """The content of `--format json`."""
-        import json
-
-        return dict(json.loads(self._json_text))
+class _Document(JsonResult):
+    """Has the command write it in the other formats."""
 
     def render(self, format: str = "text", *, wide: bool = False) -> str:
         """In any of the command's formats."""

@@ -5,6 +5,7 @@ import pytest
 
 import lamina
 from support import single_node
+from support.vision import save, save_photo, yolov5
 
 
 def test_a_profile_converts_prints_and_reads_back(tmp_path, monkeypatch):
@@ -35,6 +36,17 @@ def test_shapes_are_python_values_and_notes_are_warnings(tmp_path):
         assert lamina.inspect(path, shape=shape).to_dict()["inputs"][0]["shape"] == "5x3"
     with pytest.warns(UserWarning, match="--shape"):
         lamina.inspect(path)
+
+
+def test_quantising_and_evaluating(tmp_path):
+    model, photos = save(yolov5(), tmp_path / "<b>.onnx"), tmp_path / "photos"
+    for seed in range(4):
+        save_photo(photos / f"{seed}.png", seed=seed)
+    summary = lamina.quantize(model, photos, tmp_path / "int8.onnx", threads=1)
+    assert summary.to_dict()["output"] == str(tmp_path / "int8.onnx") and "agreement" in str(summary)
+    assert "&lt;b&gt;.onnx" in summary._repr_html_() and "<b>" not in summary._repr_html_()
+    agreement = lamina.evaluate(tmp_path / "int8.onnx", photos, against=model).to_dict()["agreement"]
+    assert 0 < agreement["outputs"][0]["error"] < 0.1
 
 
 def test_failures_carry_the_command_message():
