@@ -92,6 +92,10 @@ bool lm_cpu_can_chain(const lm_node *node) {
         return false;
     if (node->op == LM_OP_TABLE)
         return node->input[1]->data && is_byte(output);
+    if ((node->op == LM_OP_CONVERT || node->op == LM_OP_CAST) && output->type == LAMINA_FLOAT16)
+        return input->type == LAMINA_FLOAT32 && !input->data;
+    if (lm_is_alias(node))
+        return is_byte(input) && !input->data;
     if (node->op == LM_OP_CAST)
         return is_byte(input) && !input->quant.count && output->type == LAMINA_FLOAT32 && !input->data;
     lm_instruction code = {0};
@@ -168,7 +172,9 @@ static lm_instruction lookup(const uint8_t *table, int input) {
 
 static lamina_status compile_node(compiler *state, const lm_node *node, int *result) {
     const lm_tensor *output = node->output[0];
-    LM_TRY(value_of(state, node->input[0], node->op != LM_OP_TABLE, result));
+    LM_TRY(value_of(state, node->input[0], node->op != LM_OP_TABLE && !lm_is_alias(node), result));
+    if (lm_is_alias(node))
+        return LAMINA_OK;
     if (node->op == LM_OP_TABLE)
         return emit(state, lookup(node->input[1]->data, *result), result);
     lm_instruction code;

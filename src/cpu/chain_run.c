@@ -1,7 +1,7 @@
 #include "cpu/chain_code.h"
 
 /* Rows this long are worked on where they lie. Shorter ones are gathered, so that vectors are full. */
-enum { WIDE_COLUMNS = 48 };
+enum { WIDE_COLUMNS = 48, TRANSPOSED_COLUMNS = 96, TRANSPOSED_BAND = 8 * TRANSPOSED_COLUMNS };
 
 typedef struct block {
     const lm_chain *chain;
@@ -93,19 +93,32 @@ static void run_block(block *at, bool is_below) {
         lm_copy_plane(out, (lm_plane){result.data, result.stride, size}, at->rows, at->columns, size);
 }
 
+static bool transposes(const lm_chain *chain, const lm_plane *planes) {
+    for (const lm_instruction *code = chain->code; code < chain->code + chain->length; code++)
+        if (code->opcode == LM_LOAD && planes[code->operand].row == code->size &&
+            planes[code->operand].column > code->size)
+            return true;
+    return false;
+}
+
+/* To transpose, blocks are tall enough to read whole cache lines, and cover a band that stays in cache. */
 void lm_chain_run(const lm_chain *chain, const lm_kernels *kernels, const lm_plane *planes, int64_t rows,
                   int64_t columns, char *scratch) {
-    const int64_t width = lm_min(columns, LM_CHAIN_BLOCK), height = LM_CHAIN_BLOCK / width;
+    const bool goes_down = rows > 1 && columns > TRANSPOSED_COLUMNS && transposes(chain, planes);
+    const int64_t width = lm_min(columns, goes_down ? TRANSPOSED_COLUMNS : LM_CHAIN_BLOCK),
+                  height = LM_CHAIN_BLOCK / width;
+    const int64_t band = goes_down ? TRANSPOSED_BAND : columns;
     block at; /* an initialiser would clear all the values */
     at.chain = chain;
     at.kernels = kernels;
     at.planes = planes;
     at.scratch = scratch;
     at.value[0] = (lm_rows){0};
-    for (at.top = 0; at.top < rows; at.top += height)
-        for (at.left = 0; at.left < columns; at.left += width) {
-            at.rows = lm_min(height, rows - at.top);
-            at.columns = lm_min(width, columns - at.left);
-            run_block(&at, at.top > 0 && width == columns);
-        }
+    for (int64_t start = 0; start < columns; start += band)
+        for (at.top = 0; at.top < rows; at.top += height)
+            for (at.left = start; at.left < lm_min(start + band, columns); at.left += width) {
+                at.rows = lm_min(height, rows - at.top);
+                at.columns = lm_min(width, columns - at.left);
+                run_block(&at, at.top > 0 && width == columns);
+            }
 }

@@ -8,18 +8,11 @@
 typedef uint8_t chunk __attribute__((vector_size(16)));
 typedef uint32_t words __attribute__((vector_size(16)));
 
-enum { CHUNK = sizeof(chunk), LONG_ROW_BYTES = 512 };
+enum { CHUNK = sizeof(chunk) };
 
 static void copy_rows(lm_plane to, lm_plane from, int64_t rows, int64_t bytes) {
-    for (; rows > 0; rows--, to.data += to.row, from.data += from.row) {
-        if (bytes < CHUNK || bytes >= LONG_ROW_BYTES) {
-            memcpy(to.data, from.data, (size_t)bytes);
-            continue;
-        }
-        for (int64_t at = 0; at < bytes - CHUNK; at += CHUNK)
-            memcpy(to.data + at, from.data + at, CHUNK);
-        memcpy(to.data + bytes - CHUNK, from.data + bytes - CHUNK, CHUNK);
-    }
+    for (; rows > 0; rows--, to.data += to.row, from.data += from.row)
+        lm_copy_run(to.data, from.data, bytes);
 }
 
 INLINE void copy_elements(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
@@ -107,43 +100,47 @@ INLINE void interleave_two(lm_plane to, lm_plane from, int64_t rows, int64_t siz
     }
 }
 
-INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+#define REPEAT(repeat) \
+    for (int64_t left = (repeat).count; left > 0; left--, to.data += (repeat).to_step, from.data += (repeat).from_step)
+
+INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size, lm_repeat repeat) {
     const bool transposes = (size == 1 || size == 4) && to.column == size && from.row == size;
     if (transposes && rows * size >= CHUNK && columns * size >= CHUNK) {
-        transpose(to, from, rows, columns, size);
-        return;
-    }
-    if (transposes && columns == 2 && to.row == 2 * size && rows * size >= CHUNK) {
-        interleave_two(to, from, rows, size);
+        REPEAT(repeat) transpose(to, from, rows, columns, size);
+    } else if (transposes && columns == 2 && to.row == 2 * size && rows * size >= CHUNK) {
+        REPEAT(repeat) interleave_two(to, from, rows, size);
     } else if (transposes && size == 4 && columns == 3 && to.row == 12) {
-        const int64_t done = interleave_three(to, from, rows);
-        copy_elements(lm_plane_at(to, done, 0), lm_plane_at(from, done, 0), rows - done, columns, size);
+        REPEAT(repeat) {
+            const int64_t done = interleave_three(to, from, rows);
+            copy_elements(lm_plane_at(to, done, 0), lm_plane_at(from, done, 0), rows - done, columns, size);
+        }
     } else if (columns > 4) {
-        copy_elements(to, from, rows, columns, size);
+        REPEAT(repeat) copy_elements(to, from, rows, columns, size);
     } else {
+        REPEAT(repeat)
         for (int64_t top = 0, block = 256; top < rows; top += block) /* the long way, a cached block at a time */
             copy_elements(lm_plane_flipped(lm_plane_at(to, top, 0)), lm_plane_flipped(lm_plane_at(from, top, 0)),
                           columns, lm_min(block, rows - top), size);
     }
 }
 
-void lm_copy_plane(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+void lm_copy_planes(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size, lm_repeat repeat) {
     if (to.column == size && from.column == size && columns > 1) {
         size *= columns;
         if (to.row == size && from.row == size) {
-            memcpy(to.data, from.data, (size_t)(rows * size));
+            REPEAT(repeat) memcpy(to.data, from.data, (size_t)(rows * size));
             return;
         }
         if (size > 8 || (size & (size - 1))) {
-            copy_rows(to, from, rows, size);
+            REPEAT(repeat) copy_rows(to, from, rows, size);
             return;
         }
         columns = 1; /* a short row moves as one element */
     }
     switch (size) {
-    case 1: copy_sized(to, from, rows, columns, 1); break;
-    case 2: copy_sized(to, from, rows, columns, 2); break;
-    case 4: copy_sized(to, from, rows, columns, 4); break;
-    default: copy_sized(to, from, rows, columns, 8); break;
+    case 1: copy_sized(to, from, rows, columns, 1, repeat); break;
+    case 2: copy_sized(to, from, rows, columns, 2, repeat); break;
+    case 4: copy_sized(to, from, rows, columns, 4, repeat); break;
+    default: copy_sized(to, from, rows, columns, 8, repeat); break;
     }
 }

@@ -63,11 +63,20 @@ lm_nest lm_nest_make(const lamina_shape *shape, lm_view *views, int view_count) 
     return nest;
 }
 
-void lm_nest_use_as_rows(lm_nest *nest, int axis) {
-    move_axis(nest, axis, nest->extent.rank - 2);
+bool lm_nest_face_view(lm_nest *nest, int view, int64_t size) {
+    const int64_t *stride = nest->views[view].stride;
+    const int column_axis = nest->extent.rank - 1;
+    for (int axis = 0; axis < column_axis && stride[column_axis] != size && stride[column_axis]; axis++)
+        if (stride[axis] == size && nest->extent.dim[axis] > 1) {
+            move_axis(nest, axis, column_axis - 1);
+            return true;
+        }
+    return false;
 }
 
-void lm_nest_run(const lm_nest *nest, const lm_step_run *run, lm_plane_work *function, const void *work) {
+/* Threads that divide the columns take whole `unit`s. */
+static void run_share(const lm_nest *nest, const lm_step_run *run, int64_t unit, lm_plane_work *function,
+                      const void *work) {
     const int row_axis = nest->extent.rank - 2;
     const int64_t rows = nest->extent.dim[row_axis], all_rows = lm_shape_product(&nest->extent, 0, row_axis + 1);
     const bool by_rows = all_rows >= 4 * (int64_t)run->threads;
@@ -75,7 +84,7 @@ void lm_nest_run(const lm_nest *nest, const lm_step_run *run, lm_plane_work *fun
     if (by_rows)
         share = lm_share(run, all_rows, 1);
     else
-        columns = lm_share(run, columns.end, LM_CACHE_LINE);
+        columns = lm_share(run, columns.end, unit);
     while (share.first < share.end && columns.first < columns.end) {
         lm_plane planes[LM_MAX_NEST_VIEWS];
         for (int v = 0; v < nest->view_count; v++) {
@@ -91,4 +100,36 @@ void lm_nest_run(const lm_nest *nest, const lm_step_run *run, lm_plane_work *fun
         function(work, run, planes, count, columns.end - columns.first);
         share.first += count;
     }
+}
+
+void lm_nest_run(const lm_nest *nest, const lm_step_run *run, lm_plane_work *function, const void *work) {
+    run_share(nest, run, LM_CACHE_LINE, function, work);
+}
+
+typedef struct line_walk {
+    lm_line_work *function;
+    const void *work;
+    int64_t block;
+    int view_count;
+} line_walk;
+
+/* Blocks go along the columns, unless those are few. */
+static void walk_lines(const void *work, const lm_step_run *run, const lm_plane *planes, int64_t rows,
+                       int64_t columns) {
+    const line_walk *walk = work;
+    const bool flips = columns < walk->block && rows > columns;
+    const int64_t along = flips ? rows : columns, across = flips ? columns : rows, band = flips ? walk->block : along;
+    for (int64_t start = 0; start < along; start += band)
+        for (int64_t i = 0; i < across; i++)
+            for (int64_t j = start; j < lm_min(start + band, along); j += walk->block) {
+                lm_plane lines[LM_MAX_NEST_VIEWS];
+                for (int v = 0; v < walk->view_count; v++)
+                    lines[v] = lm_plane_at(flips ? planes[v] : lm_plane_flipped(planes[v]), j, i);
+                walk->function(walk->work, run, lines, lm_min(walk->block, along - j));
+            }
+}
+
+void lm_nest_run_lines(const lm_nest *nest, const lm_step_run *run, int64_t block, lm_line_work *function,
+                       const void *work) {
+    run_share(nest, run, 1, walk_lines, &(line_walk){function, work, block, nest->view_count});
 }

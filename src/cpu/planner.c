@@ -105,6 +105,8 @@ static lamina_status plan_node(lm_planner *planner, const lm_node *node) {
     bool planned = false;
     LM_TRY(lm_layout_take(&planner->layout, node));
     if (!empty)
+        LM_TRY(lm_plan_joined(planner, node, &planned));
+    if (!empty && !planned)
         LM_TRY(lm_layout_move(&planner->layout, node, &planned));
     for (int i = 0; i < LM_COUNT(builders) && !planned && !empty; i++)
         LM_TRY(builders[i](planner, node, &planned));
@@ -143,7 +145,8 @@ static lamina_status plan_graph(lm_planner *planner) {
     LM_NEW(planner->arena, planner->rearranged, graph->tensor_count);
     while (planner->next_node < graph->node_count) {
         const lm_node *node = graph->nodes[planner->next_node++];
-        LM_TRY_IN(plan_node(planner, node), "node '%s'", node->name);
+        if (!lm_waits_for_join(planner, node))
+            LM_TRY_IN(plan_node(planner, node), "node '%s'", node->name);
         lm_arena_reset(&planner->scratch);
     }
     LM_TRY(lm_layout_outputs(&planner->layout));

@@ -57,8 +57,11 @@ lm_copier lm_plan_copy;
  */
 typedef lamina_status lm_step_builder(lm_planner *planner, const lm_node *node, bool *planned);
 
-lm_step_builder lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce, lm_plan_lines, lm_plan_pick,
-    lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_reference;
+/* Whether the node is left for lm_plan_joined to plan with the Concat that reads it. */
+bool lm_waits_for_join(const lm_planner *planner, const lm_node *node);
+
+lm_step_builder lm_plan_joined, lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce, lm_plan_lines,
+    lm_plan_pick, lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_reference;
 
 /* ---- For the planner's own files ---- */
 

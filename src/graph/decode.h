@@ -25,6 +25,11 @@ int lm_weight_output_axis(const lm_node *node);
 /* Values of "hybrid": the input's range is found for each batch item or matrix row, or once for all of it. */
 typedef enum lm_hybrid { LM_HYBRID_BY_ITEM = 1, LM_HYBRID_WHOLE } lm_hybrid;
 
+/* Whether it is a Cast that keeps the stored values, and at most gives them another scale. */
+static inline bool lm_is_alias(const lm_node *node) {
+    return node->op == LM_OP_CAST && node->input[0]->type == node->output[0]->type;
+}
+
 bool lm_has_clamp(const lm_node *node);
 /* The bounds of "clamp_min" and "clamp_max"; infinite where absent. */
 void lm_clamp_of(const lm_node *node, float *low, float *high);

@@ -46,6 +46,11 @@ lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other) {
     return lm_move_origin(graph, other, node);
 }
 
+bool lm_is_unary(const lm_node *node) {
+    return lm_node_is(node, LM_OP_ELEMENTWISE) && node->input_count == 1 && lm_node_is_static(node) &&
+           !node->input[0]->data && node->input[0]->quant.count <= 1 && node->output[0]->quant.count <= 1;
+}
+
 bool lm_is_plain_float(const lm_tensor *tensor) {
     return tensor->type == LAMINA_FLOAT32;
 }

@@ -43,6 +43,12 @@ static lamina_status fuse_group(lm_graph *graph, const group *members, group *co
     return LAMINA_OK;
 }
 
+/* An alias is free by itself, and is not worth an epilogue. */
+static bool follows_chain(const lm_uses *uses, const lm_lowering *lowering, const lm_node *alias) {
+    const lm_node *before = alias->input[0]->producer;
+    return before && lm_sole_reader(uses, alias->input[0]) && !lm_is_alias(before) && lowering->can_chain(before);
+}
+
 static lamina_status find_groups(lm_graph *graph, const lm_uses *uses, const lm_lowering *lowering, group **member_of) {
     for (int n = graph->node_count - 1; n >= 0; n--) {
         lm_node *node = graph->nodes[n];
@@ -52,12 +58,13 @@ static lamina_status find_groups(lm_graph *graph, const lm_uses *uses, const lm_
         if (lowering->fuse == LAMINA_FUSE_NONE &&
             node->origin_count) /* only a source node's own pieces stay together */
             joined = NULL;
-        if (lowering->can_chain(node)) {
+        if (lowering->can_chain(node) && (joined || !lm_is_alias(node) || follows_chain(uses, lowering, node))) {
             if (!joined || joined->length == LM_COUNT(joined->chain))
                 LM_NEW(graph->arena, joined, 1);
             joined->chain[joined->length++] = node;
             member_of[node->output[0]->id] = joined;
-        } else if (joined && !joined->leader && lowering->can_lead(node)) {
+        } else if (joined && !joined->leader && joined->chain[0]->output[0]->type != LAMINA_FLOAT16 &&
+                   lowering->can_lead(node)) {
             joined->leader = node;
             member_of[node->output[0]->id] = joined;
         }

@@ -14,8 +14,10 @@ typedef lamina_status lm_pass(lm_graph *graph, const lm_uses *uses, const lm_low
 
 lm_pass lm_absorb_readers;    /* scales, shifts, clamps and quantisation go into the node that feeds them */
 lm_pass lm_settle_encodings;  /* conversions that a node cannot make itself become nodes */
+lm_pass lm_sink_functions;    /* a function of one tensor goes after the slices that are taken of it */
 lm_pass lm_build_tables;      /* element-wise functions of one 8-bit tensor become lookups */
-lm_pass lm_hoist_tables;      /* lookups go ahead of moves, where that saves some */
+lm_pass lm_hoist_functions;   /* functions of one tensor go ahead of moves, where that saves a pass over it */
+lm_pass lm_refine_reshapes;   /* axes that are merged only to be transposed stay apart */
 lm_pass lm_nest_concats;      /* a Concat that extends an earlier one takes its result */
 lm_pass lm_rewrite_patterns;  /* several nodes that spell one operator become it */
 lm_pass lm_group_elementwise; /* LM_OP_FUSED */
@@ -44,6 +46,7 @@ lm_pattern lm_find_layer_normalization;
 lm_pattern lm_find_dynamic_quantisation;
 lm_pattern lm_find_padded_window;
 lm_pattern lm_find_dilation;
+lm_pattern lm_find_focus;
 
 /* A twin of constant integers that carries constant scales and zero points, or NULL if they do not fit it. */
 lamina_status lm_quantised_constant(lm_graph *graph, const lm_tensor *stored, const lm_tensor *scale,
@@ -70,6 +73,11 @@ lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to);
 /* `node` gets the name, attributes and origin of `other`. */
 lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other);
 
+/* `pads` are the beginnings and then the ends of `rank` axes. */
+lamina_status lm_set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, int rank);
+
+/* Whether it is an element-wise function of one computed tensor with one scale at most, and of nothing else. */
+bool lm_is_unary(const lm_node *node);
 /* Whether each of its results is an element of input 0. */
 bool lm_moves_first_input_only(const lm_node *node);
 bool lm_is_plain_float(const lm_tensor *tensor);

@@ -1,24 +1,6 @@
 /* Each pattern is found from its last node, which is rewritten; the others are left to be pruned. */
+#include "graph/layout/layout.h"
 #include "pass/passes.h"
-
-/* The tensor of which `piece` is the run along `axis` that begins at `start`, or NULL. */
-static lm_tensor *whole_of(const lm_tensor *piece, int axis, int64_t start) {
-    const lm_node *node = piece->producer;
-    if (!node || !lm_op_row_of(node->op)->slice || !lm_tensor_same_encoding(piece, node->input[0]))
-        return NULL;
-    int index = 0;
-    while (node->output[index] != piece)
-        index++;
-    lm_slice slice;
-    lm_tensor *whole = node->input[0];
-    if (!lm_op_row_of(node->op)->slice(node, index, &slice) || !lm_shape_equal(&slice.extent, &piece->shape))
-        return NULL;
-    for (int a = 0; a < whole->shape.rank; a++)
-        if (slice.step[a] != 1 || slice.start[a] != (a == axis ? start : 0) ||
-            (a != axis && slice.extent.dim[a] != whole->shape.dim[a]))
-            return NULL;
-    return whole;
-}
 
 /* Concat(..., the pieces of x in order, ...) takes x itself, whose producer can then write in place. */
 static lamina_status rejoined_pieces(lm_graph *graph, lm_node *node) {
@@ -28,10 +10,10 @@ static lamina_status rejoined_pieces(lm_graph *graph, lm_node *node) {
     int axis, kept = 0;
     LM_TRY(lm_resolve_axis(lm_attr_int(node, "axis", 0), node->output[0]->shape.rank, &axis));
     for (int first = 0; first < node->input_count;) {
-        lm_tensor *whole = whole_of(node->input[first], axis, 0);
+        lm_tensor *whole = lm_whole_of(node->input[first], axis, 0);
         int end = first;
         int64_t covered = 0;
-        while (whole && end < node->input_count && whole_of(node->input[end], axis, covered) == whole)
+        while (whole && end < node->input_count && lm_whole_of(node->input[end], axis, covered) == whole)
             covered += node->input[end++]->shape.dim[axis];
         const bool complete = whole && covered == whole->shape.dim[axis];
         node->input[kept++] = complete ? whole : node->input[first];
@@ -79,6 +61,7 @@ lamina_status lm_rewrite_patterns(lm_graph *graph, const lm_uses *uses, const lm
                                            lm_find_dynamic_quantisation,
                                            lm_find_padded_window,
                                            lm_find_dilation,
+                                           lm_find_focus,
                                            rejoined_pieces};
     (void)uses;
     for (int n = 0; n < graph->node_count && lowering->fuse != LAMINA_FUSE_NONE; n++)

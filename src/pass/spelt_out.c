@@ -35,7 +35,8 @@ static lm_tensor *beside_scalar(const lm_node *node, float *value) {
     return NULL;
 }
 
-/* Goes back through one multiplication or division by a constant, if there is one, and keeps count in `factor`. */
+/* Goes back through any multiplications by 1, then through one by another constant or a division, and keeps count in
+ * `factor`. */
 static lm_tensor *unscaled(trail *path, lm_tensor *tensor, float *factor) {
     const lm_op op = lm_made_by(tensor, LM_OP_DIV) ? LM_OP_DIV : LM_OP_MUL;
     float value;
@@ -43,7 +44,7 @@ static lm_tensor *unscaled(trail *path, lm_tensor *tensor, float *factor) {
     if (!before || !plain_step_back(path, tensor, op))
         return tensor;
     *factor = op == LM_OP_DIV ? *factor / value : *factor * value;
-    return before;
+    return value == 1 ? unscaled(path, before, factor) : before;
 }
 
 /* Exporters print constants to four or five digits, or keep them in float16; those are left as they are. */

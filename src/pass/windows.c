@@ -34,7 +34,7 @@ static bool can_take_zeros(const lm_node *node, const lm_window *window, const l
            (!is_maximum || (is_never_negative(image) && !lm_output_of(node, 1)));
 }
 
-static lamina_status set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, int rank) {
+lamina_status lm_set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, int rank) {
     LM_TRY(lm_attr_set_string(node, graph->arena, "auto_pad", "NOTSET"));
     return lm_attr_set_ints(node, graph->arena, "pads", pads, 2 * rank);
 }
@@ -65,7 +65,7 @@ lamina_status lm_find_padded_window(lm_graph *graph, lm_node *node) {
     node->input[0] = pad->input[0];
     if (node->op == LM_OP_AVERAGE_POOL)
         LM_TRY(lm_attr_set_int(node, graph->arena, "count_include_pad", 1));
-    LM_TRY(set_pads(graph, node, pads, window.rank));
+    LM_TRY(lm_set_pads(graph, node, pads, window.rank));
     return lm_move_origin(graph, pad, node);
 }
 
@@ -101,6 +101,6 @@ lamina_status lm_find_dilation(lm_graph *graph, lm_node *node) {
     LM_TRY(lm_node_set_input(node, graph->arena, 2, lm_input(conv, 2)));
     LM_TRY(lm_take_place_of(graph, node, conv));
     LM_TRY(lm_attr_set_ints(node, graph->arena, "dilations", dilations, window.rank));
-    LM_TRY(set_pads(graph, node, pads, window.rank));
+    LM_TRY(lm_set_pads(graph, node, pads, window.rank));
     return lm_move_origin(graph, split, node);
 }

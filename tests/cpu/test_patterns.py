@@ -138,3 +138,73 @@ def test_a_dead_channel_with_a_saturated_bias():
     weights = [values((4, 16, 1, 1), np.int8), [0.01, 4e-15, 1e-4, 1e-15], np.zeros(4, np.int8)]
     bias = np.int32([70, -(2**31), -(2**31), 2**31 - 1])
     check(graph, graph.QLinearConv(x, 0.01, np.uint8(3), *weights, 0.1, np.uint8(9), bias), ort=False)
+
+
+def decode(graph, side, dtype):
+    """One scale of YOLOv5's head."""
+
+    def real(y, scale):
+        return y if dtype == np.float32 else graph.DequantizeLinear(graph.stored(y, dtype, scale), scale, dtype(5))
+
+    raw = graph.Reshape(graph.real_input((2, 3 * 55, side, side), dtype, "last"), [2, 3, 55, side, side])
+    raw = graph.Transpose(raw, perm=[0, 1, 3, 4, 2])
+    xy, wh, scores = graph.Split(real(graph.Sigmoid(raw), 0.0083), [2, 2, 51], axis=4, outputs=3)
+    xy = real(graph.Add(graph.Mul(xy, 2.0), values((1, 1, side, side, 2))), 0.051)
+    wh = real(graph.Mul(graph.Mul(wh, wh), values((1, 3, 1, 1, 2))), 0.033)
+    return graph.Reshape(real(graph.Concat(xy, wh, scores, axis=4), 0.047), [2, -1, 55])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_a_decode_head_is_one_pass_for_each_scale(dtype):
+    graph = Graph()
+    boxes = graph.Concat(decode(graph, 13, dtype), decode(graph, 3, dtype), axis=1)
+    plan = check(graph, graph.stored(boxes, dtype, 0.047))
+    assert [step["op"][:6] for step in plan if step["kernel"] != "view"] == ["Concat"] * 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_scores_are_transposed_as_they_are_made(dtype):
+    graph = Graph()
+    scores = graph.Sigmoid(graph.real_input((1, 21, 205), dtype, "last"))
+    plan = check(graph, graph.Concat(graph.Abs(graph.input(values((1, 4, 205)))), scores, axis=1))
+    assert [step["kernel"] for step in plan if step["kernel"] != "view"] == ["elementwise"] * 2
+
+
+def test_a_narrow_join_copies_the_parts_that_are_not_computed():
+    graph = Graph()
+    x = graph.input(values((300, 3)))
+    pooled = graph.Softmax(graph.input(values((300, 20))))
+    check(graph, graph.Concat(x, graph.Exp(x), values((300, 1)), pooled, axis=-1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize(("kernel", "pads", "stride"), [(3, [1, 1, 1, 1], 1), (2, [0, 1, 1, 0], 2)])
+def test_focus_is_a_wider_convolution(kernel, pads, stride, dtype):
+    graph = Graph()
+    x = graph.real_input((2, 3, 12, 18), dtype)
+    phases = [graph.Slice(graph.Slice(x, [y], [99], [2], [2]), [at], [99], [3], [2]) for at in (0, 1) for y in (0, 1)]
+    joined, shape, window = (
+        graph.Concat(*phases, axis=1),
+        (5, 12, kernel, kernel),
+        {"pads": pads, "strides": [stride, 1]},
+    )
+    if dtype == np.float32:
+        y = graph.Conv(joined, values(shape), **window)
+    else:
+        joined = graph.DequantizeLinear(graph.QuantizeLinear(joined, 0.031, dtype(9)), 0.031, dtype(9))
+        weights = graph.DequantizeLinear(values(shape, np.int8), np.linspace(0.01, 0.02, 5), axis=0)
+        y = graph.QuantizeLinear(graph.Conv(joined, weights, **window), 0.9, dtype(99))
+    assert [
+        op for op in operators(check(graph, y, steps=1, ort=dtype == np.float32)) if op not in ("Layout", "Slice")
+    ] == ["Conv"]
+
+
+def test_an_image_is_cut_into_patches_by_one_copy():
+    graph = Graph()
+    patches = graph.Reshape(graph.input(values((1, 24, 8, 6)), "last"), [24 * 4, 2, 3, 2])
+    patches = graph.Reshape(graph.Transpose(patches, perm=[0, 2, 1, 3]), [1, 24, 12, 4])
+    tokens = graph.Reshape(graph.Transpose(patches, perm=[0, 3, 2, 1]), [4, 12, 24])
+    assert [step["kernel"] for step in check(graph, graph.Softmax(tokens)) if step["kernel"] != "view"] == [
+        "copy",
+        "lines",
+    ]

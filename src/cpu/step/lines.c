@@ -30,8 +30,8 @@ typedef struct block {
 
 static block block_of(const lines_step *step, const side *which, lm_plane lines, int64_t count) {
     if (step->as_rows)
-        return (block){{lines.data, lines.column, which->stride}, count, which->length, which->length};
-    return (block){{lines.data, which->stride, lines.column}, which->length, count, lm_round_up(count, LM_LINE_GROUP)};
+        return (block){{lines.data, lines.row, which->stride}, count, which->length, which->length};
+    return (block){{lines.data, which->stride, lines.row}, which->length, count, lm_round_up(count, LM_LINE_GROUP)};
 }
 
 static bool is_in_place(const lines_step *step, const side *which, const block *b) {
@@ -85,8 +85,9 @@ static int64_t tile_bytes(const lines_step *step) {
     return lm_round_up(4 * step->block * step->in.length, LM_CACHE_LINE);
 }
 
-static void run_block(const lines_step *step, const lm_step_run *run, lm_plane from, lm_plane to, int64_t count) {
-    const block in = block_of(step, &step->in, from, count), out = block_of(step, &step->out, to, count);
+static void run_block(const void *work, const lm_step_run *run, lm_plane *planes, int64_t count) {
+    const lines_step *step = work;
+    const block in = block_of(step, &step->in, planes[0], count), out = block_of(step, &step->out, planes[1], count);
     lm_rows given = {run->scratch, 4 * in.pitch}, made = {run->scratch + tile_bytes(step), 4 * out.pitch};
     if (is_in_place(step, &step->in, &in))
         given = (lm_rows){in.memory.data, in.memory.row};
@@ -100,23 +101,9 @@ static void run_block(const lines_step *step, const lm_step_run *run, lm_plane f
         store(step, run->kernels, &out, made.data, run->scratch);
 }
 
-/* Blocks go along the columns, unless those are few. */
-static void run_planes(const void *work, const lm_step_run *run, const lm_plane *planes, int64_t rows,
-                       int64_t columns) {
-    const lines_step *step = work;
-    const bool flips = columns < step->block && rows > columns;
-    const int64_t along = flips ? rows : columns, across = flips ? columns : rows;
-    const lm_plane from = flips ? lm_plane_flipped(planes[0]) : planes[0];
-    const lm_plane to = flips ? lm_plane_flipped(planes[1]) : planes[1];
-    const int64_t band = flips ? step->block : along;
-    for (int64_t start = 0; start < along; start += band)
-        for (int64_t i = 0; i < across; i++)
-            for (int64_t j = start; j < lm_min(start + band, along); j += step->block)
-                run_block(step, run, lm_plane_at(from, i, j), lm_plane_at(to, i, j), lm_min(step->block, along - j));
-}
-
 static void run_lines(const void *work, const lm_step_run *run) {
-    lm_nest_run(&((const lines_step *)work)->nest, run, run_planes, work);
+    const lines_step *step = work;
+    lm_nest_run_lines(&step->nest, run, step->block, run_block, work);
 }
 
 static bool function_of(const lm_node *node, lm_line_function *function) {
@@ -218,8 +205,6 @@ lamina_status lm_plan_lines(lm_planner *planner, const lm_node *node, bool *plan
                     span.length > TILE && step->as_rows && step->in.stride == step->in.size ? 1 : LM_LINE_GROUP);
     step->block = span.length > LONGEST_COLUMN ? 1 : step->block;
     step->nest = lm_nest_make(&span.places, step->views, 2);
-    if (step->nest.extent.dim[0] == 1) /* threads share rows more finely than columns */
-        lm_nest_use_as_rows(&step->nest, 1);
     *planned = true;
     return lm_plan_add(planner, (lm_step){run_lines, step, 2 * (size_t)tile_bytes(step), lm_tensor_count(input),
                                           "lines", lamina_type_name(input->type)});

@@ -1,6 +1,7 @@
 /* Pickings. The innermost axes become one list of runs of bytes, which serves for every index of the outer ones. */
 #include <string.h>
 
+#include "cpu/nest.h"
 #include "cpu/planner.h"
 #include "graph/layout/picking.h"
 
@@ -31,31 +32,6 @@ typedef struct pick_step {
     const char *fill; /* as long as any run that may need it */
 } pick_step;
 
-static inline void copy_ends(char *to, const char *from, int64_t bytes, size_t piece) {
-    memcpy(to, from, piece);
-    memcpy(to + bytes - piece, from + bytes - piece, piece);
-}
-
-static inline void copy_run(char *to, const char *from, int64_t bytes) {
-    if (bytes > 256) {
-        memcpy(to, from, (size_t)bytes);
-    } else if (bytes >= 32) {
-        for (int64_t at = 0; at < bytes - 32; at += 32)
-            memcpy(to + at, from + at, 32);
-        memcpy(to + bytes - 32, from + bytes - 32, 32);
-    } else if (bytes >= 16) {
-        copy_ends(to, from, bytes, 16);
-    } else if (bytes >= 8) {
-        copy_ends(to, from, bytes, 8);
-    } else if (bytes >= 4) {
-        copy_ends(to, from, bytes, 4);
-    } else if (bytes >= 2) {
-        copy_ends(to, from, bytes, 2);
-    } else {
-        *to = *from;
-    }
-}
-
 static void run_pick(const void *work, const lm_step_run *run) {
     const pick_step *step = work;
     const byte_run *runs = step->line.runs, *end = runs + step->line.count;
@@ -70,7 +46,7 @@ static void run_pick(const void *work, const lm_step_run *run) {
             from = from && axis->offset[index] != FILL ? from + axis->offset[index] : NULL;
         }
         for (const byte_run *piece = runs; piece < end; piece++)
-            copy_run(to + piece->to, from && piece->from != FILL ? from + piece->from : fill, piece->bytes);
+            lm_copy_run(to + piece->to, from && piece->from != FILL ? from + piece->from : fill, piece->bytes);
     }
 }
 

@@ -40,6 +40,9 @@ lamina_status lm_layout_peek(lm_layout *layout, const lm_tensor *tensor, lm_view
 /* The view that the tensor has, or else gets: inside its final place if it can run along the innermost axis of `order`
  * there, and otherwise packed in that order. With a NULL `order` it is dense. */
 lamina_status lm_layout_place(lm_layout *layout, const lm_tensor *tensor, const lm_order *order, lm_view *view);
+/* For a writer that takes any layout: places the tensor in the graph's output if it ends up there, however that runs.
+ */
+lamina_status lm_layout_place_in_output(lm_layout *layout, const lm_tensor *tensor, const lm_order *order);
 
 /* ---- The step being built ---- */
 
@@ -70,6 +73,8 @@ bool lm_is_move(const lm_node *node);
 
 /* The part of a Concat's or a Stack's output, at `whole`, that holds input `index`. */
 lm_view lm_joined_part(const lm_node *node, const lm_view *whole, int index);
+/* The tensor of which `piece` is the run along `axis` that begins at `start`, or NULL. */
+lm_tensor *lm_whole_of(const lm_tensor *piece, int axis, int64_t start);
 /* Whether the node is a Concat or a Stack that only moves stored values. */
 bool lm_can_join(const lm_node *node);
 /* Whether the node's output is its input's bytes in the same order. */

@@ -147,3 +147,21 @@ lamina_status lm_layout_move(lm_layout *layout, const lm_node *node, bool *plann
         return LAMINA_OK;
     return (lm_can_join(node) ? plan_concat : moves_blocks(node) ? plan_blocks : plan_alias)(layout, node);
 }
+
+lm_tensor *lm_whole_of(const lm_tensor *piece, int axis, int64_t start) {
+    const lm_node *node = piece->producer;
+    if (!node || !lm_op_row_of(node->op)->slice || !lm_tensor_same_encoding(piece, node->input[0]))
+        return NULL;
+    int index = 0;
+    while (node->output[index] != piece)
+        index++;
+    lm_slice slice;
+    lm_tensor *whole = node->input[0];
+    if (!lm_op_row_of(node->op)->slice(node, index, &slice) || !lm_shape_equal(&slice.extent, &piece->shape))
+        return NULL;
+    for (int a = 0; a < whole->shape.rank; a++)
+        if (slice.step[a] != 1 || slice.start[a] != (a == axis ? start : 0) ||
+            (a != axis && slice.extent.dim[a] != whole->shape.dim[a]))
+            return NULL;
+    return whole;
+}

@@ -10,7 +10,7 @@ typedef struct place {
 
 bool lm_is_reshape(const lm_node *node) {
     if (node->op == LM_OP_CAST)
-        return node->input[0]->type == node->output[0]->type;
+        return lm_is_alias(node);
     return lm_node_is(node, LM_OP_RESHAPES) && node->output_count == 1 &&
            lm_tensor_same_encoding(node->input[0], node->output[0]) && !lm_has_clamp(node);
 }
@@ -134,4 +134,12 @@ lamina_status lm_layout_place(lm_layout *layout, const lm_tensor *tensor, const 
     if (!final.found || !fits)
         LM_TRY(allocate(layout, tensor, &wanted, view));
     return lm_layout_set_view(layout, tensor, view);
+}
+
+lamina_status lm_layout_place_in_output(lm_layout *layout, const lm_tensor *tensor, const lm_order *order) {
+    place final = {0};
+    if (!layout->views[tensor->id] && lm_reader_count(&layout->uses, tensor) + layout->uses.is_output[tensor->id] == 1)
+        LM_TRY(find_place(layout, tensor, order, 0, &final));
+    const bool is_output = final.found && final.view.buffer < layout->graph->input_count + layout->graph->output_count;
+    return is_output ? lm_layout_set_view(layout, tensor, &final.view) : LAMINA_OK;
 }

@@ -27,11 +27,17 @@ static const float exp2_fit[] = {0.00132647271f, 0.00967151286f, 0.0555073375f, 
 
 /* 2^x + addend. The ends of the range give exactly 0 and infinity. */
 INLINE vfloat v_exp2_plus(vfloat x, float addend) {
+#if defined(__AVX512DQ__) && !defined(EMULATED)
+    const vfloat fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT); /* 0 for an infinity */
+    return _mm512_scalef_ps(v_polynomial(fraction, exp2_fit, LM_COUNT(exp2_fit)), x - fraction) +
+           (addend ? addend : -0.0f);
+#else
     const vfloat bias = v_splat(LM_ROUNDING_BIAS + 127); /* leaves a float's exponent field in the low bits */
     x = v_clamp(x, v_splat(-127), v_splat(128));
     const vfloat rounded = x + bias;
     return v_mul_add(v_polynomial(x - (rounded - bias), exp2_fit, LM_COUNT(exp2_fit)), (vfloat)((vuint)rounded << 23),
                      v_splat(addend));
+#endif
 }
 
 INLINE vfloat v_exp(vfloat x) {

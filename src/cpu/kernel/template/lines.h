@@ -200,7 +200,11 @@ INLINE void line_apply(const line_walk *line) {
 static void along_rows(const lm_line_function *how, lm_rows to, lm_rows from, int64_t rows) {
     for (line_walk line = {*how, true, to, from, 0}; rows > 0; rows -= line.count) {
         line.count = (int)lm_min(rows, LM_LINE_GROUP);
-        line_apply(&line);
+        if (how->op == LM_LINE_SOFTMAX && how->length == LM_LINE_GROUP) /* YOLO's box distributions */
+            line_apply(&(line_walk){
+                {LM_LINE_SOFTMAX, LM_LINE_GROUP, how->alpha, NULL, NULL}, true, line.to, line.from, line.count});
+        else
+            line_apply(&line);
         line.to.data += line.count * to.stride;
         line.from.data += line.count * from.stride;
     }

@@ -21,7 +21,7 @@ INLINE vfloat pool_load(lm_pool_op op, vbyte flip, const char *from, int64_t byt
 
 INLINE vfloat pool_join(lm_pool_op op, vfloat held, vfloat value) {
     if (op == LM_POOL_MAX_BYTES)
-        return v_select((vint)((vbyte)value > (vbyte)held), value, held);
+        return (vfloat)v_clamp_bytes((vbyte)value, (vbyte)held, ~(vbyte){0});
     return op == LM_POOL_MAX   ? v_max(value, held)
            : op == LM_POOL_SUM ? held + value
                                : (vfloat)((vint)held + (vint)value);
