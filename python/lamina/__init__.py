@@ -19,7 +19,7 @@ from ._ort import (
     set_default_logger_verbosity,
 )
 from ._ort_values import IOBinding, OrtValue
-from ._reports import Comparison, Report, compare, inspect, profile, show, tune
+from ._reports import Comparison, Report, compare, estimate, inspect, profile, show, tune
 from ._summaries import Summary, evaluate, quantize
 
 __version__ = VERSION
@@ -48,6 +48,7 @@ __all__ = [
     "UnsupportedError",
     "compare",
     "disable_telemetry_events",
+    "estimate",
     "evaluate",
     "get_available_providers",
     "get_device",

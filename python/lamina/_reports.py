@@ -79,6 +79,11 @@ def tune(model: FilePath, *inputs: FilePath, **options: object) -> Report:
     return Report(call("tune", model, *inputs, **options, format="json"))
 
 
+def estimate(model: FilePath, target: FilePath, **options: object) -> Report:
+    """Predicts a model's time on an NPU. `target` is a name, a target file or "all"."""
+    return Report(call("estimate", model, target=target, **options, format="json"))
+
+
 def show(report: FilePath, **options: object) -> Report:
     """Reads a vendor's report, or one of Lamina's."""
     return Report(call("show", report, **options, format="json"))

@@ -44,7 +44,8 @@ typedef struct cli_verb {
 } cli_verb;
 
 /* In the order that help lists them. */
-#define CLI_VERBS(X) X(run) X(profile) X(inspect) X(tune) X(quantize) X(eval) X(cut) X(show) X(compare)
+#define CLI_VERBS(X) \
+    X(run) X(profile) X(inspect) X(tune) X(quantize) X(eval) X(estimate) X(cut) X(targets) X(show) X(compare)
 
 #define CLI_DECLARE(name) extern const cli_verb cli_##name;
 CLI_VERBS(CLI_DECLARE)

@@ -160,6 +160,9 @@ static lamina_status find_unfused(const search *self) {
                       "the compiler fuses, and turn on its fusion; `lamina profile` times the model with them fused.";
     if (self->own && lm_report_detail(report, LM_DETAIL_FUSION))
         fix = "Run with `--fuse all`.";
+    else if (report->source == LM_SOURCE_ESTIMATED)
+        fix =
+            "This target's compiler does not fuse them, so only a model with fewer or plainer activations avoids them.";
     else if (self->own)
         fix =
             "They stay apart where the tensor in between is reshaped or has other readers. Apply them directly to the "
@@ -271,12 +274,15 @@ static lamina_status find_slow(const search *self) {
                         floor_factor, self->model));
 }
 
-/* The model's path, if a shell would take it as one plain word. */
-static const char *model_in_command(const char *model) {
+const char *lm_word_in_command(const char *word, const char *placeholder) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-";
+    return word && *word != '-' && !word[strspn(word, plain)] ? word : placeholder;
+}
+
+static const char *model_in_command(const char *model) {
     const bool is_model =
         model && (lm_ends_with(model, ".onnx") || lm_ends_with(model, ".tflite") || lm_starts_with(model, "zoo:"));
-    return is_model && *model != '-' && !model[strspn(model, plain)] ? model : "MODEL";
+    return lm_word_in_command(is_model ? model : NULL, "MODEL");
 }
 
 static int by_saving(const void *left, const void *right) {
@@ -304,6 +310,8 @@ lamina_status lm_report_find(lm_report *report) {
     unsigned present = 0;
     for (int i = 0; i < report->finding_count; i++)
         present |= 1U << report->findings[i].kind;
+    if (report->source == LM_SOURCE_ESTIMATED) /* the estimator finds the rest, by estimating each fix */
+        present |= ~(1U << LM_FINDING_UNFUSED);
     for (int i = 0; i < LM_COUNT(rules); i++)
         if (!(present & 1U << rules[i].kind))
             LM_TRY(rules[i].find(&self));

@@ -14,3 +14,6 @@ lamina_status lm_report_find(lm_report *report);
 
 /* Given evidence that the file is hybrid: makes that the reason of each product on the CPU that has none. */
 void lm_report_blame_hybrid(lm_report *report);
+
+/* `word` if a shell would take it as one plain word, or else `placeholder`. */
+const char *lm_word_in_command(const char *word, const char *placeholder);

@@ -5,7 +5,8 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "graph/cut.h"
-#include "task/model_inputs.h"
+#include "npu/estimate.h"
+#include "task/estimate.h"
 
 enum { HEAD, TAIL, PARTS };
 
@@ -50,6 +51,20 @@ static lamina_status add_names(cutter *self, const char *list) {
                            "%s: no tensor or node is called '%s'; 'lamina inspect --fuse none' lists the nodes",
                            self->model.path, name);
     }
+    return LAMINA_OK;
+}
+
+static lamina_status ask_target(cutter *self, const lm_task_io *io) {
+    lm_model_inputs *model = &self->model;
+    lm_target *target;
+    lm_npu_network network;
+    lm_tail tail;
+    LM_TRY(lm_target_load(&model->arena, self->options->target, &target));
+    LM_TRY(lm_model_inputs_plan(model, target, io, &network));
+    LM_TRY(lm_find_tail(&network, &tail));
+    LM_REQUIRE(tail.nodes, "%s: no cut helps on %s; `lamina estimate` lists what would", model->path, target->name);
+    for (int i = 0; i < tail.boundary_count; i++)
+        LM_PUSH(&model->arena, self->at, self->count, model->graph->tensors[tail.boundary[i]->id]);
     return LAMINA_OK;
 }
 
@@ -142,12 +157,15 @@ static void print_parts(const cutter *self, FILE *stream) {
 static lamina_status cut(cutter *self, lm_task_io *io) {
     const lm_cut_options *options = self->options;
     lm_model_inputs *model = &self->model;
-    if (!options->outputs.count || !options->common.output)
-        return lm_fail(LAMINA_ERROR_ARGUMENT, "say where to cut with --outputs NAMES, and the head's file with -o OUT");
+    if (!options->outputs.count == !options->target || !options->common.output)
+        return lm_fail(LAMINA_ERROR_ARGUMENT,
+                       "say where to cut with --outputs NAMES or --target NAME, and the head's file with -o OUT");
     LM_TRY(lm_model_inputs_open(model, options->common.operands.items[0], &options->common));
     LM_TRY(name_files(self));
     for (int i = 0; i < options->outputs.count; i++)
         LM_TRY(add_names(self, options->outputs.items[i]));
+    if (options->target)
+        LM_TRY(ask_target(self, io));
     LM_TRY_IN(lm_graph_cut(model->graph, self->at, self->count, &model->arena, &self->parts[HEAD], &self->parts[TAIL]),
               "%s", model->path);
     LM_TRY(describe_boundary(self));

@@ -6,6 +6,7 @@
 typedef struct lm_cut_options {
     lm_task_options common; /* operand: the model; `output` is the head's file */
     lm_strings outputs;     /* names of tensors or of nodes, with commas between */
+    const char *target;     /* in place of `outputs`: cut where this target says */
     const char *tail;       /* NULL: the head's file with ".tail" before its extension */
 } lm_cut_options;
 

@@ -1,6 +1,7 @@
 #include "task/help.h"
 
 #include "cpu/kernel/kernels.h"
+#include "npu/target.h"
 #include "report/write/document.h"
 #include "vision/preprocess.h"
 #include "zoo/zoo.h"
@@ -19,6 +20,10 @@ const char *lm_help_preset(int index) {
 
 const char *lm_help_report_format(int index) {
     return lm_writers[index].name;
+}
+
+const char *lm_help_target(int index) {
+    return lm_target_name(index);
 }
 
 void lm_help_entry(FILE *stream, const char *term, const char *meaning) {

@@ -8,6 +8,7 @@ const char *lm_help_isa(int index);
 const char *lm_help_network(int index);
 const char *lm_help_preset(int index);
 const char *lm_help_report_format(int index);
+const char *lm_help_target(int index);
 
 /* Prints `term`, and `meaning` in a column beside it. */
 void lm_help_entry(FILE *stream, const char *term, const char *meaning);

@@ -1,0 +1,12 @@
+# The built-in target files, as a C table of names and texts.
+file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/npu/targets/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+set(rows "")
+foreach(file ${files})
+  cmake_path(GET file STEM name)
+  file(READ ${file} text HEX)
+  string(REGEX REPLACE ".." "\\\\x\\0" text "${text}")
+  string(APPEND rows "{\"${name}\", \"${text}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/target_files.c CONTENT "const char *const lm_target_files[][2] = {\n@rows@{0}};\n" @ONLY)
+set(target_files ${PROJECT_BINARY_DIR}/generated/target_files.c)
