@@ -160,7 +160,7 @@ static lamina_status find_unfused(const search *self) {
                       "the compiler fuses, and turn on its fusion; `lamina profile` times the model with them fused.";
     if (self->own && lm_report_detail(report, LM_DETAIL_FUSION))
         fix = "Run with `--fuse all`.";
-    else if (report->source == LM_SOURCE_ESTIMATED)
+    else if (report->calibration)
         fix =
             "This target's compiler does not fuse them, so only a model with fewer or plainer activations avoids them.";
     else if (self->own)
@@ -310,7 +310,7 @@ lamina_status lm_report_find(lm_report *report) {
     unsigned present = 0;
     for (int i = 0; i < report->finding_count; i++)
         present |= 1U << report->findings[i].kind;
-    if (report->source == LM_SOURCE_ESTIMATED) /* the estimator finds the rest, by estimating each fix */
+    if (report->calibration) /* Lamina's estimator finds the rest itself, by estimating each fix */
         present |= ~(1U << LM_FINDING_UNFUSED);
     for (int i = 0; i < LM_COUNT(rules); i++)
         if (!(present & 1U << rules[i].kind))
