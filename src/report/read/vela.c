@@ -96,8 +96,8 @@ static void restore_tabs(char *table) {
 /* The console's "operator: CUSTOM, ofm: 'NAME'", with "Reason: ..." on the next line. */
 static lamina_status read_reasons(lm_report *report, const char *text) {
     lm_map reasons = {0};
-    while ((text = lm_text_after(text, "ofm: '"))) {
-        const char *end = strchrnul(text, '\n'), *name;
+    for (const char *end, *name; (text = lm_text_after(text, "ofm: '")); text = end) {
+        end = strchrnul(text, '\n');
         if (end == text || !lm_starts_with(end, "\nReason: "))
             continue;
         char *reason;
