@@ -31,8 +31,13 @@ lamina_isa(avxvnni "x86_64|AMD64" -mavx2 -mfma -mavxvnni -mtune=skylake)
 set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mtune=icelake-server)
 lamina_isa(avx512 "x86_64|AMD64" ${avx512})
 lamina_isa(avx512vbmi "x86_64|AMD64" ${avx512} -mavx512vbmi)
-lamina_isa(amx "x86_64|AMD64" ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
+lamina_isa(zen5 "x86_64|AMD64" ${avx512})
+lamina_isa(amx  "x86_64|AMD64" ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
 set(neon -mtune=cortex-a55)
 lamina_isa(neon "aarch64|arm64" ${neon})
 lamina_isa(dotprod "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod)
 lamina_isa(i8mm "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod+i8mm)
+
+# These loops go over every weight while a model loads, and -O2 leaves them scalar.
+set_source_files_properties(src/cpu/conv/filter.c src/cpu/conv/pack_columns.c PROPERTIES COMPILE_OPTIONS
+                            $<$<NOT:$<BOOL:${LAMINA_SANITIZE}>>:-O3>)

@@ -12,7 +12,7 @@ endforeach()
 
 # The checkers again, on the same kernel sources with the newer x86 instructions emulated.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(emulated_isas avxvnni avx512 avx512vbmi amx)
+  set(emulated_isas avxvnni avx512 avx512vbmi zen5 amx)
   foreach(isa ${emulated_isas})
     # A file of its own, which does not inherit the real one's flags.
     file(CONFIGURE OUTPUT emulated/${isa}.c CONTENT "#include \"cpu/kernel/${isa}/kernels.c\"\n")
@@ -22,7 +22,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_include_directories(emulated_kernels BEFORE PRIVATE tests/unit/cpu/emulated)
   target_compile_options(emulated_kernels PRIVATE -Wno-psabi)
   target_compile_definitions(emulated_kernels PUBLIC EMULATED)
-  foreach(name kernels_test layers_test)
+  foreach(name kernels_test layers_test paired_test)
     add_executable(emulated_${name} tests/unit/cpu/${name}.c)
     set_target_properties(emulated_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
     target_include_directories(emulated_${name} PRIVATE tests)

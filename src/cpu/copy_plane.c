@@ -73,6 +73,7 @@ static int64_t interleave_three(lm_plane to, lm_plane from, int64_t rows) {
     int64_t row = 0;
     for (; row + 4 < rows; row += 4) {
         chunk plane[3], half[4], pixel[4];
+#pragma GCC unroll 3
         for (int64_t i = 0; i < 3; i++)
             memcpy(&plane[i], lm_plane_at(from, row, i).data, CHUNK);
         interleave(plane[0], plane[2], 4, &half[0], &half[1]);

@@ -51,6 +51,9 @@ static void multiply_block(const lm_band *band, lm_block at, lm_gemm *gemm, lm_e
             list_pixels(band, &at, group, pixel);
             if (conv->weight_shift)
                 sum_shifts(conv, *gemm, pixel, (int)at.pixels, excess);
+            if (conv->gemm->pair)
+                conv->gemm->pair(gemm, pixel, (int)at.pixels,
+                                 (lm_rows){lm_band_scratch(band, conv->transformed_at), conv->line_bytes});
         }
         /* An epilogue takes results as they lie, so those have no gaps. */
         const int64_t stride = ending == LM_END_SUMS ? lm_spread(4 * at.channels)
@@ -70,7 +73,11 @@ static void multiply_block(const lm_band *band, lm_block at, lm_gemm *gemm, lm_e
 
 void lm_band_gemm(const lm_band *band) {
     const lm_conv *conv = band->layer->conv;
-    lm_gemm gemm = {.tap = conv->tap, .taps = conv->taps, .words = conv->words, .row_step = lm_conv_pixel_step(conv)};
+    lm_gemm gemm = {.tap = conv->tap,
+                    .taps = conv->taps,
+                    .words = conv->words,
+                    .row_step = lm_conv_pixel_step(conv),
+                    .has_unpaired_weights = conv->packed->is_unpaired};
     const lm_ending ending = lm_band_ending(band, &gemm.finish);
     const int64_t width = conv->problem.x.out, pixels = (band->rows.end - band->rows.first) * width;
     const bool is_even = lm_band_is_even(band);

@@ -47,29 +47,48 @@ static void transform_outputs(const lm_band *band, lm_winograd products, lm_endi
     }
 }
 
+/* With a stride of 2, the last four points along each side share their weights. */
+static void multiply_points(const lm_conv *conv, lm_gemm *gemm, const lm_winograd *input, const lm_winograd *products,
+                            int tiles, bool is_first_strip) {
+    const int64_t side = lm_winograd_points(input->size, input->stride), matrices = input->size + 2;
+    const int64_t matrix_bytes = products->tile_stride * lm_conv_column_words(conv);
+    const char *weights = gemm->weights, *row[LM_MAX_BLOCK_PIXELS];
+    lm_rows point = {input->points, input->tile_stride};
+    gemm->out = (lm_rows){products->points, products->tile_stride};
+    for (int64_t y = 0; y < side; y++)
+        for (int64_t x = 0; x < side;
+             x++, point.data += input->point_stride, gemm->out.data += products->point_stride) {
+            for (int i = 0; i < tiles; i++)
+                row[i] = point.data + i * point.stride;
+            if (conv->gemm->pair && is_first_strip)
+                conv->gemm->pair(gemm, row, tiles, point);
+            gemm->weights = weights + (lm_min(y, matrices - 1) * matrices + lm_min(x, matrices - 1)) * matrix_bytes;
+            conv->gemm->run(gemm, row, tiles);
+        }
+}
+
 static void convolve_tiles(const lm_band *band, lm_range tiles) {
     const lm_layer_run *layer = band->layer;
     const lm_conv *conv = layer->conv;
     const int64_t count = tiles.end - tiles.first;
     const lm_winograd input = {.size = conv->tile,
+                               .stride = (int)conv->problem.x.stride,
                                .channels = (int)conv->problem.in_channels,
                                .image_row = conv->row_bytes,
                                .image_pixel = conv->pixel_bytes,
                                .points = lm_band_scratch(band, conv->transformed_at),
-                               .point_stride = lm_spread(count * conv->pixel_bytes),
-                               .tile_stride = conv->pixel_bytes};
+                               .point_stride = lm_spread(count * conv->line_bytes),
+                               .tile_stride = conv->line_bytes};
     transform_inputs(band, input, tiles);
-    const char *row[LM_MAX_BLOCK_PIXELS];
-    for (int64_t i = 0; i < count; i++)
-        row[i] = input.points + i * input.tile_stride;
-    int64_t point_at;
-    lm_gemm gemm = {.tap = &point_at, .taps = 1, .words = conv->words};
+    const int64_t tap = 0;
+    lm_gemm gemm = {.tap = &tap, .taps = 1, .words = conv->words, .has_unpaired_weights = conv->packed->is_unpaired};
     gemm.finish.low = -(gemm.finish.high = __builtin_inff());
     for (int64_t strip = layer->strips.first; strip < layer->strips.end; strip++) {
         lm_block at = {0};
         lm_begin_strip(layer, strip, &at, &gemm);
         const int64_t padded = 4 * lm_round_up(at.channels, conv->lanes);
         lm_winograd products = {.size = conv->tile,
+                                .stride = (int)conv->problem.x.stride,
                                 .channels = gemm.columns,
                                 .points = lm_band_scratch(band, conv->products_at),
                                 .point_stride = lm_spread(count * padded),
@@ -80,13 +99,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
             products.finish.scale += at.channel;
         gemm.initial = NULL;
         gemm.columns = (int)(padded / 4);
-        gemm.out = (lm_rows){products.points, padded};
-        point_at = 0;
-        for (int point = 0; point < lm_conv_points(conv); point++, point_at += input.point_stride) {
-            conv->gemm->run(&gemm, row, (int)count);
-            gemm.weights += padded * conv->words;
-            gemm.out.data += products.point_stride;
-        }
+        multiply_points(conv, &gemm, &input, &products, (int)count, strip == layer->strips.first);
         transform_outputs(band, products, ending, tiles, at);
     }
 }

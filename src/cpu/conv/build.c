@@ -201,7 +201,8 @@ static lamina_status name_kernel(lm_planner *planner, const lm_conv_pipeline *pi
                              : conv->method == LM_CONV_GEMM    ? (conv->gemm->tile_lines ? "tiled_gemm" : "gemm")
                              : conv->tile == 2                 ? "winograd2"
                                                                : "winograd4";
-        LM_ALLOCATED(methods = lm_arena_printf(&planner->scratch, "%s%s%s", methods, i ? "+" : "", method));
+        LM_ALLOCATED(methods = lm_arena_printf(&planner->scratch, "%s%s%s%s", methods, i ? "+" : "",
+                                               conv->gemm && conv->gemm->pair ? "paired_" : "", method));
         if (conv->gemm && conv->gemm->to_bfloats)
             step->precision = conv->gemm->has_low_parts ? "bfloat16x3" : "bfloat16";
     }

@@ -44,7 +44,8 @@ typedef struct lm_conv_problem {
 /* What a model keeps of a layer. */
 typedef struct lm_packed_weights {
     char *weights;
-    /* For a split product. */
+    bool is_unpaired; /* as in lm_gemm */
+                      /* For a split product. */
     int32_t *main_sums;
     lm_remainder *remainders;
     int32_t *first_remainder; /* by strip, over all groups; one more ends the last */
@@ -62,6 +63,7 @@ typedef struct lm_conv {
     lm_encoding operand; /* of the window */
     bool has_window;     /* otherwise the kernel reads the input where it lies */
     int64_t pixel_bytes, row_bytes, window_width, window_rows;
+    int64_t line_bytes;            /* of a row of Winograd's points, or a paired one */
     int64_t band;                  /* output rows */
     int64_t block;                 /* pixels, or Winograd's tiles */
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
@@ -131,20 +133,60 @@ lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratc
 
 /* Picks the method and kernel. `*found` is false if integer sums could overflow. */
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found);
+
+/* Matrices that the weights make. */
+static inline int lm_conv_matrices(const lm_conv *conv) {
+    return conv->method == LM_CONV_WINOGRAD ? (conv->tile + 2) * (conv->tile + 2) : 1;
+}
+
+/* Products that a pixel or a tile takes part in. */
+static inline int lm_conv_points(const lm_conv *conv) {
+    const int side = lm_winograd_points(conv->tile, (int)conv->problem.x.stride);
+    return conv->method == LM_CONV_WINOGRAD ? side * side : 1;
+}
+
+static inline int64_t lm_conv_column_words(const lm_conv *conv) {
+    const int64_t words = (int64_t)conv->taps * conv->words;
+    return conv->gemm->pair ? lm_paired_words(words) : words;
+}
+
+/* Where a strip's weights begin. */
+static inline int64_t lm_conv_strip_offset(const lm_conv *conv, int64_t group, int64_t column) {
+    const int64_t columns_before = group * lm_round_up(conv->problem.out_channels, conv->lanes) + column;
+    return columns_before * 4 * lm_conv_column_words(conv) * lm_conv_matrices(conv);
+}
+
+static inline int64_t lm_conv_weight_bytes(const lm_conv *conv) {
+    return lm_conv_strip_offset(conv, conv->problem.groups, 0);
+}
+
+/* ---- tile.c ---- */
+
 /* Sizes the windows, bands and blocks of layers whose views are set, and lays out their scratch. */
 lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes);
+
 /* The output channels of a strip, within its group. */
-lm_range lm_conv_strip(const lm_conv *conv, int64_t strip);
-/* Matrices that the weights make: Winograd's points, or one. */
-int lm_conv_points(const lm_conv *conv);
+static inline lm_range lm_conv_strip(const lm_conv *conv, int64_t strip) {
+    return (lm_range){strip * conv->strip_columns,
+                      strip == conv->strips - 1 ? conv->problem.out_channels : (strip + 1) * conv->strip_columns};
+}
+
 /* Between the inputs of neighbouring outputs. */
-int64_t lm_conv_pixel_step(const lm_conv *conv);
-/* Where a strip's weights begin. */
-int64_t lm_conv_strip_offset(const lm_conv *conv, int64_t group, int64_t column);
+static inline int64_t lm_conv_pixel_step(const lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    return problem->x.out > 1 ? problem->x.stride * conv->pixel_bytes : problem->y.stride * conv->row_bytes;
+}
 
 /* ---- pack.c ---- */
 
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv);
+
+/* ---- pack_columns.c ---- */
+
+/* Writes the panels of every strip. */
+lamina_status lm_conv_pack_columns(const lm_conv *conv, lm_arena *scratch, lm_packed_weights *packed);
+/* Writes `shift_weights`. */
+void lm_conv_pack_shift(const lm_conv *conv, char *packed);
 
 /* ---- split.c ---- */
 

@@ -8,83 +8,6 @@ static int64_t channel_count(const lm_conv *conv) {
     return conv->problem.groups * conv->problem.out_channels;
 }
 
-static void put_bfloats(const lm_gemm_kernel *gemm, char *to, int64_t width, const float *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t at = 4 * i - 2 * (i % LM_BFLOAT_BLOCK);
-        uint16_t *high = (uint16_t *)(to + lm_panel_offset(gemm, width, 0, at));
-        if (gemm->has_low_parts)
-            lm_split_float(values[i], high, high + width * LM_BFLOAT_BLOCK);
-        else
-            *high = lm_float_to_bfloat(values[i]);
-    }
-}
-
-/* Writes `count` values down a column of a panel, from `to`. What is left of the last word stays zero. */
-static void put_column(const lm_conv *conv, char *to, int64_t width, const float *values, int64_t count) {
-    const lm_gemm_kernel gemm = *conv->gemm;
-    if (gemm.to_bfloats)
-        put_bfloats(&gemm, to, width, values, count);
-    else if (gemm.operand == LM_STORE_REAL)
-        for (int64_t i = 0; i < count; i++)
-            ((float *)to)[i * width] = values[i];
-    else if (gemm.operand == LM_STORE_CENTRED_SHORT)
-        for (int64_t i = 0; i < count; i++)
-            *(int16_t *)(to + lm_panel_offset(&gemm, width, 0, 2 * i)) = (int16_t)values[i];
-    else
-        for (int64_t i = 0, shift = conv->weight_shift; i < count; i++)
-            ((int8_t *)to)[lm_panel_offset(&gemm, width, 0, i)] = (int8_t)((int)values[i] - shift);
-}
-
-/* out[p] = G in for lines of `count` values. G is scaled to whole numbers, which the output transform undoes. */
-static void transform_lines(int tile, const float *in, int64_t in_step, float *restrict out, int64_t out_step,
-                            int64_t count) {
-    static const float small[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-    static const float large[6][3] = {{6, 0, 0}, {-1, -1, -1}, {-1, 1, -1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
-    typedef float four __attribute__((vector_size(16), aligned(4)));
-    for (int64_t p = 0; p < tile + 2; p++, out += out_step) {
-        const float *g = tile == 2 ? small[p] : large[p];
-        int64_t i = 0;
-        for (; i + 4 <= count; i += 4)
-            *(four *)(out + i) = g[0] * *(const four *)(in + i) + g[1] * *(const four *)(in + in_step + i) +
-                                 g[2] * *(const four *)(in + 2 * in_step + i);
-        for (; i < count; i++)
-            out[i] = g[0] * in[i] + g[1] * in[in_step + i] + g[2] * in[2 * in_step + i];
-    }
-}
-
-/* From 3x3 lines of input channels at `filter` to (tile + 2)^2 of them. `half` is for the step between. */
-static void transform_filter(const lm_conv *conv, float *filter, float *half) {
-    const int64_t channels = conv->problem.in_channels, side = conv->tile + 2;
-
-    transform_lines(conv->tile, filter, 3 * channels, half, 3 * channels, 3 * channels);
-    for (int64_t y = 0; y < side; y++)
-        transform_lines(conv->tile, half + y * 3 * channels, channels, filter + y * side * channels, channels,
-                        channels);
-}
-
-/* A strip holds a matrix per point, each a row of panels. */
-static void pack_strip(const lm_conv *conv, int lanes, int64_t group, lm_range strip, float *filter, char *packed) {
-    const bool is_winograd = conv->method == LM_CONV_WINOGRAD;
-    const int64_t run = is_winograd ? conv->problem.in_channels : lm_conv_depth(&conv->problem) / conv->taps;
-    const int64_t column_bytes = 4 * (int64_t)conv->taps * conv->words,
-                  lines = is_winograd ? lm_conv_points(conv) : conv->taps;
-    const int64_t point_bytes = lm_round_up(strip.end - strip.first, lanes) * column_bytes;
-    packed += lm_conv_strip_offset(conv, group, strip.first);
-    memset(packed, 0, (size_t)(point_bytes * lm_conv_points(conv)));
-    for (int64_t first = strip.first, width; first < strip.end; first += width, packed += width * column_bytes) {
-        width = lm_panel_columns(conv->gemm, lanes, (int)(strip.end - first));
-        const int64_t line_bytes = is_winograd ? point_bytes : 4 * width * conv->words;
-        for (int64_t column = 0; column < lm_min(width, strip.end - first); column++) {
-            lm_conv_read_filter(&conv->problem, group * conv->problem.out_channels + first + column, filter);
-            if (is_winograd)
-                transform_filter(conv, filter, filter + lines * run);
-            for (int64_t line = 0; line < lines; line++)
-                put_column(conv, packed + line * line_bytes + column * conv->gemm->turn_bytes, width,
-                           filter + line * run, run);
-        }
-    }
-}
-
 /* A vector's columns while they are split. */
 typedef struct splitter {
     lm_arena *scratch;
@@ -216,6 +139,8 @@ static uint64_t key_of(const lm_conv *conv, int lanes) {
                               conv->gemm && conv->gemm->to_bfloats ? 1 + conv->gemm->has_low_parts : 0,
                               conv->weight_shift,
                               conv->merged,
+                              conv->gemm && conv->gemm->pair,
+                              conv->method == LM_CONV_WINOGRAD ? problem->x.stride : 0,
                               problem->arithmetic,
                               problem->groups,
                               problem->in_channels,
@@ -259,21 +184,15 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     else if (conv->is_split)
         LM_TRY(pack_split(planner, conv, filter, packed));
     else
-        for (int64_t i = 0; i < problem->groups * conv->strips; i++)
-            pack_strip(conv, lanes, i / conv->strips, lm_conv_strip(conv, i % conv->strips), filter, packed->weights);
+        LM_TRY(lm_conv_pack_columns(conv, &planner->scratch, packed));
     conv->packed = packed;
     return lm_weight_store_put(store, key, packed);
 }
 
-/* A filter of zeros, once shifted. */
-static lamina_status pack_shift(lm_planner *planner, lm_conv *conv, float *filter) {
-    const int64_t lanes = planner->kernels->lanes, run = lm_conv_depth(&conv->problem) / conv->taps;
-    const int64_t tap_bytes = 4 * lanes * conv->words;
+static lamina_status pack_shift(lm_planner *planner, lm_conv *conv) {
     char *packed;
-    LM_NEW(planner->arena, packed, conv->taps * tap_bytes);
-    memset(filter, 0, (size_t)run * sizeof *filter);
-    for (int64_t tap = 0; tap < conv->taps; tap++)
-        put_column(conv, packed + tap * tap_bytes, lanes, filter, run);
+    LM_NEW(planner->arena, packed, 4 * lm_conv_column_words(conv) * conv->lanes);
+    lm_conv_pack_shift(conv, packed);
     conv->shift_weights = packed;
     return LAMINA_OK;
 }
@@ -334,11 +253,11 @@ static lamina_status zip_channels(lm_planner *planner, lm_conv *conv) {
 
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
     conv->finish = lm_finish_of(conv->problem.node);
-    float *filter; /* a transformed filter is 4 times as large, and its first half 2 times */
-    LM_NEW(&planner->scratch, filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));
+    float *filter;
+    LM_NEW(&planner->scratch, filter, lm_conv_depth(&conv->problem));
     LM_TRY(pack_weights(planner, conv, filter));
     if (conv->weight_shift)
-        LM_TRY(pack_shift(planner, conv, filter));
+        LM_TRY(pack_shift(planner, conv));
     LM_TRY(pack_channels(planner, conv, filter));
     return conv->weight_parts ? zip_channels(planner, conv) : LAMINA_OK;
 }

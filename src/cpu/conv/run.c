@@ -12,6 +12,15 @@ static lm_plane input_row(const lm_layer_run *layer, int64_t y) {
                       view->stride[LM_PIXEL], view->stride[LM_CHANNEL]};
 }
 
+static void order_planes(const lm_kernels *kernels, lm_rows to, lm_plane from, int64_t pixels, int64_t channels,
+                         int64_t size) {
+    if (channels == 3 && from.row == size && to.stride == 3 * size && pixels >= LM_LEAST_INTERLEAVED)
+        (size == 1 ? kernels->interleave_bytes : kernels->interleave_floats)(to.data, (lm_rows){from.data, from.column},
+                                                                             pixels);
+    else
+        lm_copy_plane((lm_plane){to.data, to.stride, size}, from, pixels, channels, size);
+}
+
 static void stage_pixels(const lm_layer_run *layer, lm_rows to, lm_plane from, int64_t pixels) {
     const lm_conv *conv = layer->conv;
     const lm_kernels *kernels = layer->run->kernels;
@@ -19,15 +28,15 @@ static void stage_pixels(const lm_layer_run *layer, lm_rows to, lm_plane from, i
                   size = lm_storage_bytes(conv->input.storage);
     if (from.column == size) {
         kernels->convert(&layer->operand, to, &conv->input, (lm_rows){from.data, from.row}, pixels, channels);
-    } else if (layer->operand.storage == LM_STORE_REAL) {
-        lm_copy_plane((lm_plane){to.data, to.stride, size}, from, pixels, channels, size);
+    } else if (layer->operand.storage == conv->input.storage && layer->operand.flip == conv->input.flip) {
+        order_planes(kernels, to, from, pixels, channels, size);
     } else { /* an image's few planes */
         enum { PIXELS = 256 };
         float ordered[PIXELS * LM_MAX_PLANAR_CHANNELS];
         for (int64_t first = 0; first < pixels; first += PIXELS, to.data += PIXELS * to.stride) {
             const int64_t count = lm_min(PIXELS, pixels - first);
-            lm_copy_plane((lm_plane){(char *)ordered, channels * size, size}, lm_plane_at(from, first, 0), count,
-                          channels, size);
+            order_planes(kernels, (lm_rows){(char *)ordered, channels * size}, lm_plane_at(from, first, 0), count,
+                         channels, size);
             kernels->convert(&layer->operand, to, &conv->input, (lm_rows){(char *)ordered, channels * size}, count,
                              channels);
         }

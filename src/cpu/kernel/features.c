@@ -11,6 +11,7 @@ enum {
     AMX_BF16_TILE_INT8 = 1 << 22 | 1 << 24 | 1 << 25, /* leaf 7.0, EDX */
     REQUEST_PERMISSION = 0x1023,                      /* ARCH_REQ_XCOMP_PERM, from Linux 5.16 */
     TILE_DATA = 18,
+    ZEN5_FAMILY = 0x1a,
 };
 
 /* Not every compiler has names for the newest features. */
@@ -36,6 +37,13 @@ bool lm_has_avx512(void) {
 
 bool lm_has_avx512vbmi(void) {
     return lm_has_avx512() && __builtin_cpu_supports("avx512vbmi");
+}
+
+/* No feature bit tells how many adders there are. */
+bool lm_has_zen5(void) {
+    unsigned signature, ebx, ecx, edx;
+    return lm_has_avx512vbmi() && __builtin_cpu_is("amd") && __get_cpuid(1, &signature, &ebx, &ecx, &edx) &&
+           (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= ZEN5_FAMILY;
 }
 
 bool lm_has_amx(void) {

@@ -79,6 +79,8 @@ typedef struct lm_gemm {
     lm_rows out;
     lm_split split;
     int64_t row_step; /* between most rows and the next */
+    /* Floats that are not finite, or nearly so, cannot be paired. The caller sets the first, and `pair` the second. */
+    bool has_unpaired_weights, has_unpaired_rows;
 } lm_gemm;
 
 typedef struct lm_gemm_kernel {
@@ -97,7 +99,27 @@ typedef struct lm_gemm_kernel {
      * block, of weights too, is all its values' high parts and then their low parts (lm_split_float). */
     void (*to_bfloats)(lm_rows values, int64_t rows, int64_t columns);
     bool has_low_parts; /* otherwise each value is only rounded to its high part */
+    /* For a paired product (zen5/kernels.c): joins each row's taps in `to`, which may be where a single tap lies, and
+     * points `row` there for `run`. That takes no `excess`. */
+    void (*pair)(lm_gemm *gemm, const char **row, int rows, lm_rows to);
 } lm_gemm_kernel;
+
+/* A paired row or column is three thirds, filled up with zeros; then the first third times the second, negated; then,
+ * for floats, the factor that undoes its scaling. */
+static inline int64_t lm_paired_third(int64_t words) {
+    return (words + 2) / 3;
+}
+
+static inline int64_t lm_paired_words(int64_t words) {
+    return 3 * lm_paired_third(words) + 2;
+}
+
+/* Of a row of at least LM_LEAST_PAIRED_WORDS. */
+static inline int64_t lm_paired_row_bytes(int64_t words) {
+    return (4 * lm_paired_words(words) + LM_VECTOR_BYTES - 1) / LM_VECTOR_BYTES * LM_VECTOR_BYTES;
+}
+
+enum { LM_LEAST_PAIRED_WORDS = 24 };
 
 enum { LM_BFLOAT_BLOCK = 32 };
 
@@ -136,12 +158,18 @@ static inline int64_t lm_zipped_place(int64_t lanes, int64_t channel) {
     return channel - at + at % 16 / 4 * lanes + at / 16 * 4 + at % 4;
 }
 
-/* One row of tiles of Winograd's F(size, 3), for a size of 2 or 4. Channels are read and written in whole vectors. */
+/* Along one side of a tile. With a stride of 2, five points come from the outer taps and four from the middle one. */
+static inline int lm_winograd_points(int size, int stride) {
+    return stride == 1 ? size + 2 : 2 * size + 1;
+}
+
+/* One row of tiles of Winograd's F(size, 3), for a size of 2 or 4; floats in tiles of 4 may have a stride of 2.
+ * Channels are read and written in whole vectors. */
 typedef struct lm_winograd {
-    int size, tiles, channels;
+    int size, stride, tiles, channels;
     char *image;
     int64_t image_row, image_pixel;
-    char *points; /* (size + 2)^2 matrices with a row per tile */
+    char *points; /* a matrix for each point, with a row per tile */
     int64_t point_stride, tile_stride;
     const void *initial; /* these two are for the output, as in lm_gemm */
     lm_finish finish;
@@ -252,6 +280,8 @@ typedef struct lm_line_function {
     const float *scale, *bias;
 } lm_line_function;
 
+enum { LM_LEAST_INTERLEAVED = 16 };
+
 typedef struct lm_kernels {
     const char *name;
     int lanes; /* 32-bit lanes in a vector */
@@ -261,6 +291,7 @@ typedef struct lm_kernels {
     /* `run` may be NULL. Takes an even count of words in all, reads rows and writes sums in whole vectors, and knows
      * no `excess` or `finish`. */
     lm_gemm_kernel gemm_split;
+    lm_gemm_kernel paired_float, paired_short;           /* `run` is NULL where they gain nothing */
     lm_gemm_kernel tile_byte, tile_bfloat3, tile_bfloat; /* on a tile unit; `run` is NULL without one */
     void (*enter)(void), (*leave)(void); /* NULL, or called by each thread around its use of that unit */
 
@@ -272,6 +303,9 @@ typedef struct lm_kernels {
     /* From LM_STORE_REAL or LM_STORE_BYTE. Between two quantised storages the values keep their scale. */
     void (*convert)(const lm_encoding *to_encoding, lm_rows to, const lm_encoding *from_encoding, lm_rows from,
                     int64_t rows, int64_t columns);
+    /* Three planes of at least LM_LEAST_INTERLEAVED values to packed pixels. */
+    void (*interleave_floats)(char *to, lm_rows planes, int64_t pixels);
+    void (*interleave_bytes)(char *to, lm_rows planes, int64_t pixels);
     /* Widens `range`, a least and a greatest value, to hold the floats. NaNs are passed over. */
     void (*widen_range)(float range[2], lm_rows from, int64_t rows, int64_t columns);
     void (*lookup)(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count);
@@ -291,6 +325,8 @@ typedef struct lm_kernels {
 /* The width, in whole vectors, of the panel that begins where `remaining` columns are left. */
 static inline int lm_panel_columns(const lm_gemm_kernel *kernel, int lanes, int remaining) {
     const int vectors = (remaining + lanes - 1) / lanes;
+    if (vectors == kernel->max_vectors + 1) /* a panel of one vector would wait for its loads */
+        return lanes * ((vectors + 1) / 2);
     return lanes * (vectors <= kernel->max_vectors ? vectors : kernel->panel_vectors);
 }
 

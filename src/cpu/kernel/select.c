@@ -16,6 +16,7 @@ static const struct {
     {"avxvnni", lm_has_avxvnni, .amend = lm_add_avxvnni},
     {"avx512", lm_has_avx512, .whole = &lm_kernels_avx512},
     {"avx512vbmi", lm_has_avx512vbmi, .amend = lm_add_avx512vbmi},
+    {"zen5", lm_has_zen5, .amend = lm_add_zen5},
     {"amx", lm_has_amx, .amend = lm_add_amx},
 #elif defined(__aarch64__)
     {"neon", NULL, .amend = lm_add_neon},

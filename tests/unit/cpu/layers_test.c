@@ -269,6 +269,11 @@ LAYER_TEST(three_by_three, 50, "winograd") {
     check_layer(x, square(one_in(2) ? channels_of(x) : draw(16, 72), 1, 3, 1));
 }
 
+LAYER_TEST(strided_three_by_three, 40, "winograd") {
+    lm_tensor *x = begin_image_net(31 + draw_channels(48), 21, 34);
+    check_layer(x, square(draw(33, 72), 1, 3, 2));
+}
+
 /* The hybrid form is left out: a last-place difference in one layer would move the next one's rounding. */
 LAYER_TEST(inverted_residuals, 70, "+depthwise") {
     lm_tensor *x = begin_image_net(draw_channels(64), 3, 30);
@@ -303,9 +308,16 @@ LAYER_TEST(matrix_products, 100, "gemm") {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CHECKER_TEST(dense),       CHECKER_TEST(pointwise),       CHECKER_TEST(grouped),
-        CHECKER_TEST(depthwise),   CHECKER_TEST(transposed),      CHECKER_TEST(three_by_three),
-        CHECKER_TEST(tall_images), CHECKER_TEST(matrix_products), CHECKER_TEST(inverted_residuals),
+        CHECKER_TEST(dense),
+        CHECKER_TEST(pointwise),
+        CHECKER_TEST(grouped),
+        CHECKER_TEST(depthwise),
+        CHECKER_TEST(transposed),
+        CHECKER_TEST(three_by_three),
+        CHECKER_TEST(strided_three_by_three),
+        CHECKER_TEST(tall_images),
+        CHECKER_TEST(matrix_products),
+        CHECKER_TEST(inverted_residuals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

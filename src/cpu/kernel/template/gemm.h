@@ -13,11 +13,17 @@
 #define LEAST_WORDS 1
 #endif
 
-enum {
-    PANEL_VECTORS = REGISTERS > 16 ? 4 : 2,
-    MAX_VECTORS = REGISTERS > 16 ? 4 : 3,
-    MAX_TILE_ROWS = 8, /* each row takes a general register */
-};
+#ifndef PANEL_VECTORS
+#define PANEL_VECTORS (REGISTERS > 16 ? 4 : 2)
+#define MAX_VECTORS (REGISTERS > 16 ? 4 : 3)
+#endif
+#ifndef COLUMN_WORDS
+#define COLUMN_WORDS(words) (words)
+#define WORDS_A_STEP 1
+#define MOST_AHEAD (LM_CACHE_LINE / UNROLLED_WORDS)
+#endif
+
+enum { MAX_TILE_ROWS = 8 }; /* each row takes a general register */
 
 #define GEMM_KERNEL(storage, macs, function) \
     { \
@@ -28,14 +34,26 @@ enum {
 
 typedef struct gemm_panel {
     vbounds bounds;
-    const lm_gemm *gemm;
     const char *weights, *initial;
     const float *scale;    /* NULL unless sums end as bytes */
     const int32_t *excess; /* of the next row */
     int64_t missing;       /* columns, of the last vector */
-    const char *ahead;     /* the next panel's weights, fetched a little during each tile */
-    const char *ahead_end;
+    int64_t words;         /* of all taps */
+    /* Copies, which stores through a character pointer leave in place. */
+    const int64_t *first_tap, *last_tap;
+    int64_t run_bytes, out_stride;
+    vfloat low, high;
+    /* The next panel's weights are fetched a little during each tile: `ahead_step` bytes at each step. */
+    const char *ahead, *ahead_end;
+    int64_t ahead_step;
 } gemm_panel;
+
+/* The step for a tile of that many `steps`, after which `ahead` stands at their end. */
+INLINE int64_t next_ahead_step(gemm_panel *panel, int64_t steps) {
+    const int64_t step = panel->ahead < panel->ahead_end ? panel->ahead_step : 0;
+    panel->ahead += step * steps;
+    return step;
+}
 
 #ifdef HAS_OWN_PRODUCTS
 /* Adds the products of `count` words, from byte `at` of each row. */
@@ -79,7 +97,7 @@ INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfl
 
 INLINE void store_tile(bool is_real, int rows, int vectors, const gemm_panel *panel,
                        vfloat sum[MAX_TILE_ROWS][MAX_VECTORS], lm_rows out) {
-    const vfloat low = v_splat(panel->gemm->finish.low), high = v_splat(panel->gemm->finish.high);
+    const vfloat low = panel->low, high = panel->high;
     const int64_t last_bytes = VECTOR - 4 * panel->missing;
     vfloat last[MAX_TILE_ROWS];
     LM_UNROLL
@@ -116,13 +134,16 @@ INLINE void store_tile_as_bytes(int rows, int vectors, const gemm_panel *panel, 
     }
 }
 
-INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
-                      char *out) {
-    const lm_gemm *gemm = panel->gemm;
+#ifdef HAS_OWN_SUMS
+INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
+                      vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]);
+#else
+INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
+                      vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]) {
+
     const char *row[MAX_TILE_ROWS], *weights = panel->weights, *ahead = panel->ahead;
     const int64_t word_bytes = (int64_t)vectors * VECTOR,
-                  ahead_step = ahead < panel->ahead_end ? UNROLLED_WORDS * LM_CACHE_LINE / 4 : 0;
-    vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
+                  ahead_step = UNROLLED_WORDS * next_ahead_step(panel, panel->words);
     LM_UNROLL
     for (int r = 0; r < rows + rows % LEAST_WORDS; r++) { /* kernels that pair words pair rows too */
         row[r] = first_row[r < rows ? r : r - 1];
@@ -140,12 +161,15 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
         panel->excess += rows;
     }
     gemm_reorder(rows, vectors, sum);
-    const int64_t *tap = gemm->tap, *last_tap = tap + gemm->taps - 1, run_bytes = 4 * (int64_t)gemm->words;
+    const int64_t *tap = panel->first_tap, *last_tap = panel->last_tap, run_bytes = panel->run_bytes;
     do {
         int64_t at = *tap;
         const int64_t end = at + run_bytes;
-        for (; at <= end - 4 * (int64_t)UNROLLED_WORDS; at += 4 * (int64_t)UNROLLED_WORDS, ahead += ahead_step) {
-            __builtin_prefetch(ahead, 0, 2);
+        if (run_bytes < 4)
+            __builtin_unreachable();
+        for (; at < end - 4 * (int64_t)(UNROLLED_WORDS - 1); at += 4 * (int64_t)UNROLLED_WORDS, ahead += ahead_step) {
+            if (vectors > 1) /* or the loads set the pace already */
+                __builtin_prefetch(ahead, 0, 2);
             gemm_words(operand, rows, vectors, UNROLLED_WORDS, sum, row, at, weights);
             weights += UNROLLED_WORDS * word_bytes;
         }
@@ -154,11 +178,17 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
             gemm_words(operand, rows, vectors, LEAST_WORDS, sum, row, at, weights);
     } while (tap++ < last_tap);
     gemm_reorder(rows, vectors, sum);
-    panel->ahead = ahead;
+}
+#endif
+
+INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *row, char *out) {
+
+    vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
+    gemm_sums(operand, rows, vectors, panel, row, sum);
     if (operand != LM_STORE_REAL && panel->scale)
-        store_tile_as_bytes(rows, vectors, panel, sum, (lm_rows){out, gemm->out.stride});
+        store_tile_as_bytes(rows, vectors, panel, sum, (lm_rows){out, panel->out_stride});
     else
-        store_tile(operand == LM_STORE_REAL, rows, vectors, panel, sum, (lm_rows){out, gemm->out.stride});
+        store_tile(operand == LM_STORE_REAL, rows, vectors, panel, sum, (lm_rows){out, panel->out_stride});
 }
 
 INLINE void gemm_rows(lm_storage operand, int vectors, gemm_panel *panel, const char *const *row, int rows, char *out) {
@@ -180,17 +210,25 @@ INLINE void gemm_rows(lm_storage operand, int vectors, gemm_panel *panel, const 
 #undef TILE_OF
         row += height;
         rows -= height;
-        out += height * panel->gemm->out.stride;
+        out += height * panel->out_stride;
     }
 }
 
 INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *const *row, int rows) {
     static const vfloat zeros[MAX_VECTORS];
     const lm_gemm_kernel shape = {.panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS};
-    const int64_t column_bytes = 4 * (int64_t)gemm->taps * gemm->words;
+    const int64_t words = (int64_t)gemm->taps * gemm->words, column_bytes = 4 * COLUMN_WORDS(words);
+    const int tiles = (rows + TILE_SUMS / PANEL_VECTORS - 1) / (TILE_SUMS / PANEL_VECTORS);
     const float *scale = operand == LM_STORE_REAL ? NULL : gemm->finish.scale;
     gemm_panel panel;
-    panel.gemm = gemm;
+    panel.first_tap = gemm->tap;
+    panel.last_tap = gemm->tap + gemm->taps - 1;
+    panel.run_bytes = 4 * (int64_t)gemm->words;
+    panel.out_stride = gemm->out.stride;
+    panel.low = v_splat(gemm->finish.low);
+    panel.high = v_splat(gemm->finish.high);
+    panel.words = words;
+    panel.ahead_step = lm_clamp(WORDS_A_STEP * PANEL_VECTORS * VECTOR / tiles + 1, 4, MOST_AHEAD);
     panel.bounds = scale ? v_bounds(&gemm->finish) : (vbounds){0};
     for (int64_t column = 0; column < gemm->columns;) {
         const int width = lm_panel_columns(&shape, LANES, (int)(gemm->columns - column));
@@ -223,7 +261,7 @@ static inline void gemm_short(const lm_gemm *gemm, const char *const *row, int r
 }
 
 #ifdef HAS_DOT_BYTES
-static void gemm_byte(const lm_gemm *gemm, const char *const *row, int rows) {
+static inline void gemm_byte(const lm_gemm *gemm, const char *const *row, int rows) {
     gemm_panels(LM_STORE_BYTE, gemm, row, rows);
 }
 #endif

@@ -7,8 +7,16 @@
 
 #include "cpu/kernel/template/requantise.h"
 
-enum { MAX_POINTS = 6 };
+enum { MAX_POINTS = 9 };
 #define INVERSE_OF_9 0x38e38e39U
+
+/* With a stride of 2, the even inputs meet the outer taps in F(4, 2), at the points 0, 1, -1 and 2, and the odd inputs
+ * meet the middle tap as they are. */
+typedef enum line_kind { TILE_OF_2, TILE_OF_4, EVEN_INPUTS, ODD_INPUTS } line_kind;
+
+INLINE int points_of(line_kind kind) {
+    return kind == TILE_OF_4 ? 6 : kind == EVEN_INPUTS ? 5 : 4;
+}
 
 typedef uint16_t vushort __attribute__((vector_size(VECTOR)));
 
@@ -22,8 +30,20 @@ INLINE vfloat scaled_sum(int integer_bits, vfloat a, int factor, vfloat b) {
     return factor == 1 ? b + a : factor == -1 ? b - a : v_mul_add(a, v_splat((float)factor), b);
 }
 
-INLINE void input_line(int bits, int size, const vfloat d[MAX_POINTS], vfloat r[MAX_POINTS]) {
-    if (size == 2) {
+INLINE void input_line(int bits, line_kind kind, const vfloat d[MAX_POINTS], vfloat r[MAX_POINTS]) {
+    if (kind == ODD_INPUTS) {
+        r[0] = d[0], r[1] = d[1], r[2] = d[2], r[3] = d[3];
+        return;
+    }
+    if (kind == EVEN_INPUTS) {
+        r[3] = d[3] - d[1];
+        r[0] = scaled_sum(0, d[0] - d[2], 2, r[3]);
+        r[1] = scaled_sum(0, d[1], -2, d[3] - d[2]);
+        r[2] = scaled_sum(0, d[1] - d[2], 2, d[3] - d[2]);
+        r[4] = scaled_sum(0, r[3], -2, d[4] - d[2]);
+        return;
+    }
+    if (kind == TILE_OF_2) {
         r[0] = scaled_sum(bits, d[2], -1, d[0]);
         r[1] = scaled_sum(bits, d[1], 1, d[2]);
         r[2] = scaled_sum(bits, d[1], -1, d[2]);
@@ -41,8 +61,15 @@ INLINE void input_line(int bits, int size, const vfloat d[MAX_POINTS], vfloat r[
 }
 
 /* Output i is too large by output_factor. */
-INLINE void output_line(int bits, int size, const vfloat m[MAX_POINTS], vfloat r[MAX_POINTS]) {
+INLINE void output_line(int bits, int size, int stride, const vfloat m[MAX_POINTS], vfloat r[MAX_POINTS]) {
     const vfloat sum1 = scaled_sum(bits, m[2], 1, m[1]), difference1 = scaled_sum(bits, m[2], -1, m[1]);
+    if (stride == 2) {
+        r[0] = (m[0] + m[5]) + (sum1 + m[3]);
+        r[1] = scaled_sum(0, m[3], 2, difference1 + m[6]);
+        r[2] = scaled_sum(0, m[3], 4, sum1 + m[7]);
+        r[3] = scaled_sum(0, m[3], 8, difference1 + (m[4] + m[8]));
+        return;
+    }
     if (size == 2) {
         r[0] = scaled_sum(bits, sum1, 1, m[0]);
         r[1] = scaled_sum(bits, m[3], -1, difference1);
@@ -55,8 +82,8 @@ INLINE void output_line(int bits, int size, const vfloat m[MAX_POINTS], vfloat r
     r[3] = scaled_sum(bits, difference2, 2, scaled_sum(bits, m[5], 1, difference1));
 }
 
-INLINE int output_factor(int size, int i) {
-    return size == 2 ? 2 : i < 2 ? 24 >> i : 6;
+INLINE int output_factor(int size, int stride, int i) {
+    return stride == 2 ? 1 : size == 2 ? 2 : i < 2 ? 24 >> i : 6;
 }
 
 /* Loads `count` vectors, `step` apart. */
@@ -68,29 +95,45 @@ INLINE void load_line(vfloat line[MAX_POINTS], int count, const char *from, int6
     }
 }
 
-INLINE void winograd_input(int bits, int size, lm_winograd row) {
-    const int points = size + 2;
+/* `in` and `out` are by row, then by column. */
+INLINE void input_block(int bits, line_kind down, line_kind across, const char *in, const int64_t in_step[2], char *out,
+                        const int64_t out_step[2]) {
+    vfloat half[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], result[MAX_POINTS];
+    const int height = points_of(down), width = points_of(across);
+    LM_UNROLL
+    for (int x = 0; x < width; x++, in += in_step[1]) {
+        load_line(line, height, in, in_step[0]);
+        input_line(bits, down, line, result);
+        LM_UNROLL
+        for (int y = 0; y < height; y++)
+            half[y][x] = result[y];
+    }
+    LM_UNROLL
+    for (int y = 0; y < height; y++, out += out_step[0]) {
+        input_line(bits, across, half[y], result);
+        char *to = out;
+        LM_UNROLL
+        for (int x = 0; x < width; x++, to += out_step[1]) {
+            v_store(to, result[x]);
+            __asm__("" : "+r"(to));
+        }
+    }
+}
+
+INLINE void winograd_input(int bits, int size, int stride, lm_winograd row) {
+    const int64_t in_step[] = {stride * row.image_row, stride * row.image_pixel};
+    const int64_t out_step[] = {lm_winograd_points(size, stride) * row.point_stride, row.point_stride};
+    const line_kind kind = stride == 2 ? EVEN_INPUTS : size == 2 ? TILE_OF_2 : TILE_OF_4;
     for (int64_t tile = 0; tile < row.tiles; tile++)
         for (int64_t at = 0; at < (int64_t)row.channels * (bits ? 2 : 4); at += VECTOR) {
-            vfloat half[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], result[MAX_POINTS];
-            const char *in = row.image + tile * size * row.image_pixel + at;
             LM_UNROLL
-            for (int x = 0; x < points; x++, in += row.image_pixel) {
-                load_line(line, points, in, row.image_row);
-                input_line(bits, size, line, result);
-                LM_UNROLL
-                for (int y = 0; y < points; y++)
-                    half[y][x] = result[y];
-            }
-            char *out = row.points + tile * row.tile_stride + at;
-            LM_UNROLL
-            for (int y = 0; y < points; y++) {
-                input_line(bits, size, half[y], result);
-                LM_UNROLL
-                for (int x = 0; x < points; x++, out += row.point_stride) {
-                    v_store(out, result[x]);
-                    __asm__("" : "+r"(out));
-                }
+            for (int phase = 0; phase < stride * stride; phase++) {
+                const int y = phase / 2, x = phase % 2;
+                input_block(
+                    bits, y ? ODD_INPUTS : kind, x ? ODD_INPUTS : kind,
+                    row.image + tile * size * in_step[1] + y * row.image_row + x * row.image_pixel + at, in_step,
+                    row.points + tile * row.tile_stride + points_of(kind) * (y * out_step[0] + x * out_step[1]) + at,
+                    out_step);
             }
         }
 }
@@ -119,9 +162,9 @@ INLINE void store_line(int bits, int size, const lm_winograd *row, const vbounds
         v_store(out + at + x * row->image_pixel, result[x]);
 }
 
-INLINE void winograd_output(int bits, int size, lm_winograd row) {
+INLINE void winograd_output(int bits, int size, int stride, lm_winograd row) {
     const vbounds bounds = bits && row.finish.scale ? v_bounds(&row.finish) : (vbounds){0};
-    const int points = size + 2;
+    const int points = lm_winograd_points(size, stride);
     for (int64_t tile = 0; tile < row.tiles; tile++)
         for (int64_t at = 0; at < 4 * (int64_t)row.channels; at += VECTOR) {
             vfloat half[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], result[MAX_POINTS];
@@ -129,7 +172,7 @@ INLINE void winograd_output(int bits, int size, lm_winograd row) {
             LM_UNROLL
             for (int x = 0; x < points; x++, in += row.point_stride) {
                 load_line(line, points, in, points * row.point_stride);
-                output_line(bits, size, line, result);
+                output_line(bits, size, stride, line, result);
                 LM_UNROLL
                 for (int y = 0; y < size; y++)
                     half[y][x] = result[y];
@@ -138,11 +181,11 @@ INLINE void winograd_output(int bits, int size, lm_winograd row) {
             char *out = row.image + tile * size * row.image_pixel;
             LM_UNROLL
             for (int y = 0; y < size; y++, out += row.image_row) {
-                output_line(bits, size, half[y], result);
+                output_line(bits, size, stride, half[y], result);
                 LM_UNROLL
                 for (int x = 0; x < size; x++)
-                    result[x] = winograd_result(bits, output_factor(size, y) * output_factor(size, x), &row.finish,
-                                                result[x], initial);
+                    result[x] = winograd_result(bits, output_factor(size, stride, y) * output_factor(size, stride, x),
+                                                &row.finish, result[x], initial);
                 store_line(bits, size, &row, &bounds, result, out, at);
             }
         }
@@ -151,9 +194,11 @@ INLINE void winograd_output(int bits, int size, lm_winograd row) {
 #define WINOGRAD_KERNEL(name, transform, bits) \
     static void name(const lm_winograd *row) { \
         if (row->size == 2) \
-            transform(bits, 2, *row); \
+            transform(bits, 2, 1, *row); \
+        else if ((bits) || row->stride == 1) \
+            transform(bits, 4, 1, *row); \
         else \
-            transform(bits, 4, *row); \
+            transform(0, 4, 2, *row); \
     }
 
 WINOGRAD_KERNEL(winograd_input_float, winograd_input, 0)

@@ -1,0 +1,188 @@
+/* In pieces of what size a layer is done, so that each stays in cache. */
+#include "base/machine.h"
+#include "cpu/conv/conv.h"
+
+static int64_t operand_bytes(const lm_conv *conv) {
+    return lm_storage_bytes(conv->operand.storage);
+}
+
+static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int lanes = planner->kernels->lanes, threads = lm_team_size(planner->cpu->team);
+    const int64_t panel = (int64_t)conv->gemm->panel_vectors * lanes;
+    const int64_t pixels = problem->items * problem->y.out * problem->x.out;
+    /* Threads that divide the rows each read all the weights; those that divide the strips each read all the input. */
+    const bool few_rows = problem->items * lm_ceil_div(problem->y.out, conv->tile) < 4 * (int64_t)threads;
+    const bool heavy =
+        lm_conv_weight_bytes(conv) > 2 * pixels * problem->groups * problem->in_channels * operand_bytes(conv);
+    conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
+                         problem->groups * problem->out_channels >= threads * panel;
+    int64_t columns = conv->method == LM_CONV_WINOGRAD ? 48 : problem->out_channels <= 256 || conv->is_split ? 256 : 64;
+    if (conv->share_strips)
+        columns = lm_min(columns, problem->out_channels / (4 * (int64_t)threads));
+    conv->strip_columns = lm_round_up(lm_max(columns, 1), panel);
+    /* The last strip takes a last vector along, so that strips part where panels do. */
+    conv->strips = lm_max(1, lm_ceil_div(problem->out_channels - lanes, conv->strip_columns));
+}
+
+static int64_t widest_strip(const lm_conv *conv, int lanes) {
+    const lm_range last = lm_conv_strip(conv, conv->strips - 1);
+    return lm_round_up(lm_max(last.end - last.first, conv->strips > 1 ? conv->strip_columns : 0), lanes);
+}
+
+/* Weights that do not stay in the second cache are read again for each block, which must then be long. */
+static void size_block(lm_conv *conv, int lanes) {
+    const int64_t cache = (int64_t)lm_l2_cache_bytes(), rows = conv->gemm->tile_rows;
+    const bool streams = lm_conv_weight_bytes(conv) > cache / 2;
+    const int64_t words = (int64_t)conv->taps * conv->words;
+    conv->line_bytes = conv->gemm->pair                   ? lm_paired_row_bytes(words)
+                       : conv->method == LM_CONV_WINOGRAD ? 4 * lm_round_up(words, lanes)
+                                                          : 0;
+    if (conv->method == LM_CONV_WINOGRAD) {
+        const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv, lanes));
+        conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
+    } else {
+        const int64_t fitting = (16 << 10) / (4 * widest_strip(conv, lanes));
+        conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
+        if (conv->gemm->pair)
+            conv->block = lm_min(conv->block, lm_max(cache / 4 / conv->line_bytes / rows, 8) * rows);
+        if (conv->is_split) /* its two copies of the rows, and the sums, have to stay in cache */
+            conv->block = lm_min(
+                conv->block,
+                lm_clamp(cache / 3 / (8 * (int64_t)conv->taps * conv->words + 4 * widest_strip(conv, lanes)) / rows, 5,
+                         32) *
+                    rows);
+    }
+    conv->block = lm_min(conv->block, LM_MAX_BLOCK_PIXELS);
+}
+
+static void size_window(lm_conv *conv, int lanes, int layers) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t width = lm_round_up(problem->x.out, conv->tile), height = lm_round_up(problem->y.out, conv->tile);
+    conv->band = height;
+    if (!conv->has_window) {
+        conv->pixel_bytes = conv->input_view.stride[LM_PIXEL];
+        conv->row_bytes = conv->input_view.stride[LM_ROW];
+        return;
+    }
+    conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
+    const bool in_vectors = conv->method != LM_CONV_GEMM && conv->merged <= 1;
+    if (in_vectors)
+        conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
+    else if (conv->method == LM_CONV_DEPTHWISE)
+        ;
+    else if (conv->gemm->to_bfloats ||
+             (conv->gemm->tile_lines && problem->x.kernel == 1)) /* aligned tiles load faster */
+        conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)conv->gemm->word_multiple);
+    if (in_vectors && conv->pixel_bytes % (4 * (int64_t)LM_CACHE_LINE) == 0)
+        conv->pixel_bytes += LM_CACHE_LINE; /* or neighbouring pixels would all want the same few sets of the cache */
+    conv->window_width = lm_max(lm_conv_span(&problem->x, width), problem->x.pad + problem->x.in);
+    conv->row_bytes = conv->window_width * conv->pixel_bytes;
+    const int64_t rows = (int64_t)lm_l2_cache_bytes() / (2 * (1 + layers)) / conv->row_bytes;
+    const int64_t fitting = (rows - lm_conv_span(&problem->y, 1)) / problem->y.stride + 1;
+    const int64_t for_a_block = lm_ceil_div(conv->block, width / conv->tile) * conv->tile;
+    const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 0 : problem->y.dilation * (problem->y.kernel - 1);
+    const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
+    conv->band = lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), conv->tile);
+}
+
+static lamina_status list_taps(lm_planner *planner, lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t per_row = lm_max(1, conv->taps / problem->y.kernel);
+    LM_NEW(planner->arena, conv->tap, conv->taps);
+    for (int64_t t = 0; t < conv->taps; t++)
+        conv->tap[t] =
+            t / per_row * problem->y.dilation * conv->row_bytes + t % per_row * problem->x.dilation * conv->pixel_bytes;
+    return LAMINA_OK;
+}
+
+static size_t reserve(size_t *end, int64_t bytes) {
+    const size_t at = *end;
+    *end += lm_round_up_size((size_t)bytes + LM_VECTOR_BYTES, LM_CACHE_LINE);
+    return at;
+}
+
+static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
+    const lm_conv_problem *problem = &conv->problem;
+    const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
+    const int64_t values =
+        is_depthwise ? conv->band * problem->x.out * problem->groups
+                     : conv->block * conv->tile * conv->tile * (widest_strip(conv, lanes) + 2 * LM_CACHE_LINE / 4);
+    const bool has_epilogue = conv->epilogue.length;
+    conv->sums_at = reserve(&end, is_depthwise ? 0 : 4 * values);
+    conv->finished_at = reserve(&end, has_epilogue || (is_depthwise && !conv->reaches_sink)
+                                          ? values * lm_storage_bytes(conv->finish.to.storage)
+                                          : 0);
+    conv->chained_at = reserve(&end, has_epilogue ? values * lm_storage_bytes(conv->output.storage) : 0);
+    conv->chain_at = reserve(&end, (int64_t)conv->epilogue.scratch_bytes);
+    conv->split_at = reserve(
+        &end, conv->is_split ? LM_SPLIT_PARTS * lm_split_part_bytes(conv->block * 4 * conv->taps * conv->words) : 0);
+    if (conv->method == LM_CONV_WINOGRAD) {
+        const int64_t points = lm_conv_points(conv), slack = 2 * (int64_t)LM_CACHE_LINE;
+        conv->transformed_at = reserve(&end, points * (conv->block * conv->line_bytes + slack));
+        conv->products_at = reserve(&end, points * (conv->block * 4 * widest_strip(conv, lanes) + slack));
+    } else if (!is_depthwise) {
+        conv->transformed_at = reserve(&end, conv->block * conv->line_bytes);
+    }
+    return end;
+}
+
+static bool reads_in_place(const lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    return conv->method == LM_CONV_GEMM && lm_conv_is_pointwise(problem) && !conv->gemm->tile_lines &&
+           !conv->is_split && conv->operand.storage == conv->input.storage && conv->operand.flip == conv->input.flip &&
+           conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
+           problem->in_channels * operand_bytes(conv) == 4 * (int64_t)conv->words;
+}
+
+/* Where neither side has gaps, a few pixels of bytes together fill whole vectors. */
+static void merge_pixels(lm_conv *conv, const lm_conv *next) {
+    enum { MOST_MERGED = 8 };
+    const lm_conv_problem *problem = &conv->problem;
+    const bool is_bytes = conv->operand.storage == LM_STORE_BYTE;
+    conv->reaches_sink = !conv->epilogue.length && (!is_bytes || !next || next->operand.storage == LM_STORE_BYTE);
+    const int64_t out_pixel = !conv->reaches_sink ? problem->groups
+                              : next              ? next->pixel_bytes
+                                                  : conv->output_view.stride[LM_PIXEL];
+    conv->merged = 1;
+    if (!is_bytes || problem->x.stride > 1 || out_pixel != problem->groups)
+        return;
+    const int64_t vector = 4 * (int64_t)conv->lanes;
+    int64_t least = INT64_MAX;
+    for (int merged = 1; merged <= MOST_MERGED; merged *= 2) {
+        const int64_t rest = problem->x.out % merged * problem->groups,
+                      vectors = lm_ceil_div(merged * problem->groups, vector);
+        const int64_t cost = (problem->x.out / merged + 1) * vectors + lm_ceil_div(rest, vector);
+        if (cost < least)
+            conv->merged = merged;
+        least = lm_min(least, cost);
+    }
+}
+
+lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes) {
+    const int lanes = planner->kernels->lanes;
+    size_t lasting = 0;
+    for (int i = pipeline->count - 1; i >= 0; i--) {
+        lm_conv *conv = &pipeline->layers[i];
+        const lm_conv_problem *problem = &conv->problem;
+        conv->has_window = i > 0 || !reads_in_place(conv);
+        if (conv->method != LM_CONV_DEPTHWISE) {
+            size_strips(planner, conv, pipeline->count == 1);
+            size_block(conv, lanes);
+        } else {
+            merge_pixels(conv, i + 1 < pipeline->count ? conv + 1 : NULL);
+        }
+        size_window(conv, lanes, pipeline->count);
+        LM_TRY(list_taps(planner, conv));
+        conv->window_rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
+        const int64_t channels = problem->groups * problem->out_channels;
+        const int64_t overrun = conv->gemm ? conv->gemm->tile_lines * lm_conv_pixel_step(conv) : 0;
+        conv->window_at = reserve(&lasting, conv->window_rows * conv->row_bytes + overrun);
+        conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
+    }
+    for (int i = 0; i < pipeline->count; i++) {
+        const size_t end = lay_out_work(&pipeline->layers[i], lanes, lasting);
+        *scratch_bytes = end > *scratch_bytes ? end : *scratch_bytes;
+    }
+    return LAMINA_OK;
+}
