@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pages.h"
 #include "base/size.h"
 
 #ifndef LM_ARENA_BLOCK_BYTES
@@ -37,7 +38,11 @@ static lm_arena_block *take_block(lm_arena *arena, size_t bytes) {
          link = &(*link)->next)
         if ((*link)->capacity >= capacity && (!best || (*link)->capacity < (*best)->capacity))
             best = link;
-    lm_arena_block *block = best ? *best : aligned_alloc(LM_CACHE_LINE, sizeof *block + capacity);
+    const bool may_stay_empty = !arena->capacity && bytes < BLOCK_BYTES; /* most arenas hold little */
+    const size_t whole = sizeof(lm_arena_block) + capacity;
+    lm_arena_block *block = best             ? *best
+                            : may_stay_empty ? aligned_alloc(LM_CACHE_LINE, whole)
+                                             : lm_pages_alloc_filled(whole);
     if (!block)
         return NULL;
     if (best) {
@@ -49,6 +54,14 @@ static lm_arena_block *take_block(lm_arena *arena, size_t bytes) {
     block->used = 0;
     ASAN_POISON_MEMORY_REGION(block->bytes, block->capacity);
     return block;
+}
+
+void lm_arena_expect(lm_arena *arena, size_t bytes) {
+    lm_arena_block *block = bytes > BLOCK_BYTES ? take_block(arena, bytes) : NULL;
+    if (block) {
+        block->next = arena->used;
+        arena->used = block;
+    }
 }
 
 void *lm_arena_alloc_raw(lm_arena *arena, size_t count, size_t size) {

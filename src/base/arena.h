@@ -21,6 +21,9 @@ char *lm_arena_string(lm_arena *arena, const char *text);
 char *lm_arena_substring(lm_arena *arena, const char *text, size_t length);
 char *lm_arena_printf(lm_arena *arena, const char *format, ...) LM_PRINTF(2, 3);
 
+/* A hint that allocations of `bytes` in all are to come, which then share huge pages. */
+void lm_arena_expect(lm_arena *arena, size_t bytes);
+
 /* Room for one more item in an array that only this function has allocated, and that holds `count`. */
 void *lm_arena_grow(lm_arena *arena, void *items, size_t count, size_t size);
 

@@ -8,11 +8,25 @@ static float from_bits(uint32_t bits) {
     return value;
 }
 
+/* Without branches, so that a loop of it vectorises. A subnormal is its fraction after 2^-14, less that. */
+static inline float widen_half(uint32_t half) {
+    const uint32_t exponent = half & 0x7c00U, is_small = -(uint32_t)(exponent == 0),
+                   is_special = -(uint32_t)(exponent == 0x7c00U);
+    const uint32_t bits = ((half & 0x7fffU) << 13) + (112U << 23) + (is_special & 112U << 23) + (is_small & 1U << 23);
+    return copysignf(from_bits(bits) - from_bits(is_small & 113U << 23), from_bits(half << 16));
+}
+
 float lm_half_to_float(uint16_t half) {
-    const uint32_t exponent = half >> 10 & 0x1fU, fraction = half & 0x3ffU;
-    const float magnitude = exponent == 0 ? (float)fraction * 0x1p-24f
-                                          : from_bits((exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
-    return half & 0x8000U ? -magnitude : magnitude;
+    return widen_half(half);
+}
+
+void lm_halves_to_floats(const uint16_t *restrict halves, float *restrict floats, int64_t count) {
+    enum { LANES = 8 };
+    for (; count >= LANES; count -= LANES, halves += LANES, floats += LANES)
+        for (int i = 0; i < LANES; i++)
+            floats[i] = widen_half(halves[i]);
+    for (int i = 0; i < count; i++)
+        floats[i] = widen_half(halves[i]);
 }
 
 uint16_t lm_float_to_half(float value) {

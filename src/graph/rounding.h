@@ -49,4 +49,5 @@ void lm_split_float(float value, uint16_t *high, uint16_t *low);
 uint16_t lm_float_to_bfloat(float value);
 
 float lm_half_to_float(uint16_t half);
+void lm_halves_to_floats(const uint16_t *restrict halves, float *restrict floats, int64_t count);
 uint16_t lm_float_to_half(float value);

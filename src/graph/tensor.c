@@ -162,6 +162,10 @@ float lm_tensor_real(const lm_tensor *tensor, int64_t index) {
 void lm_tensor_to_reals(const lm_tensor *tensor, float *reals) {
     const lm_quant *quant = &tensor->quant;
     const int64_t count = lm_tensor_count(tensor), run = quant_run(tensor);
+    if (tensor->type == LAMINA_FLOAT16) {
+        lm_halves_to_floats(tensor->data, reals, count);
+        return;
+    }
     if (!quant->count) {
         for (int64_t i = 0; i < count; i++)
             reals[i] = (float)lm_tensor_number(tensor, i);

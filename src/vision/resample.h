@@ -19,7 +19,9 @@ typedef struct lm_resampler {
     const lm_image *image;
     lm_span x, y;
     lm_filter across, down;
-    uint16_t *blend; /* one row, resampled down but not yet across */
+    uint16_t *blend;          /* one row, resampled down but not yet across */
+    uint16_t *sums;           /* the same row resampled across, before it is rounded */
+    uint16_t *paired_weights; /* `across`, as a vector for each two neighbouring pixels */
 } lm_resampler;
 
 /* With `antialias` the filter widens as the image shrinks, as Pillow's does. Without, it is OpenCV's bilinear. */

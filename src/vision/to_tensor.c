@@ -92,7 +92,8 @@ static void place(const lm_preprocess *preprocess, lm_placement *placement, lm_s
 /* Takes rows of RGB pixels to the tensor through a table of stored values for each channel. */
 typedef struct row_writer {
     lm_colour colour;
-    bool grey, copies; /* `copies`: the tensor's bytes are the pixels' */
+    bool grey, copies; /* `copies`: the tensor's bytes are the pixels', but for `flip` */
+    uint8_t flip;
     int64_t channels, width, size;
     int64_t channel_step, x_step, y_step; /* in bytes */
     char *data;
@@ -131,8 +132,9 @@ static void writer_init(row_writer *self, const lm_preprocess *preprocess, const
     self->copies = self->x_step == LM_RGB && self->colour != LM_COLOUR_BGR;
     for (int channel = 0; channel < channels; channel++) {
         fill_table(preprocess, tensor, channel, self->table[channel]);
+        self->flip = *(const uint8_t *)self->table[0];
         for (int level = 0; level < LEVELS; level++)
-            self->copies &= ((const uint8_t *)self->table[channel])[level] == level;
+            self->copies &= ((const uint8_t *)self->table[channel])[level] == (level ^ self->flip);
     }
 }
 
@@ -146,13 +148,39 @@ static void make_grey(uint8_t *pixels, int64_t count) {
 static inline __attribute__((always_inline)) void look_up(const row_writer *self, const uint8_t *pixels, char *row,
                                                           size_t size) {
     const int64_t width = self->width, step = self->x_step;
-    for (int channel = 0; channel < self->channels; channel++) {
-        const uint8_t *source = pixels + (self->colour == LM_COLOUR_BGR ? LM_RGB - 1 - channel : channel);
-        const char *table = (const char *)self->table[channel];
-        char *target = row + channel * self->channel_step;
-#pragma GCC unroll 4
-        for (int64_t x = 0; x < width; x++)
-            memcpy(target + x * step, table + source[x * LM_RGB] * size, size);
+    if (self->channels == LM_RGB) {
+        const int red = self->colour == LM_COLOUR_BGR ? 2 : 0;
+        const char *table[] = {(const char *)self->table[red], (const char *)self->table[1],
+                               (const char *)self->table[2 - red]};
+        char *target[] = {row + red * self->channel_step, row + self->channel_step,
+                          row + (2 - red) * self->channel_step};
+#pragma GCC unroll 2
+        for (int64_t at = 0; at < width * step; at += step, pixels += LM_RGB) {
+            const size_t level[] = {pixels[0], pixels[1], pixels[2]};
+#pragma GCC unroll 3
+            for (int i = 0; i < LM_RGB; i++)
+                memcpy(target[i] + at, table[i] + level[i] * size, size);
+        }
+        return;
+    }
+    for (int64_t x = 0; x < width; x++)
+        memcpy(row + x * step, (const char *)self->table[0] + pixels[x * LM_RGB] * size, size);
+}
+
+static void copy_flipped(uint8_t *restrict to, const uint8_t *restrict from, int64_t count, uint8_t flip) {
+    enum { LANES = 16 }; /* a loop of these vectorises */
+    for (; count >= LANES; count -= LANES, to += LANES, from += LANES)
+        for (int i = 0; i < LANES; i++)
+            to[i] = from[i] ^ flip;
+    for (int i = 0; i < count; i++)
+        to[i] = from[i] ^ flip;
+}
+
+static void repeat_row_above(const row_writer *self, int64_t y) {
+    const int64_t planes = self->x_step == self->size ? self->channels : 1;
+    for (int64_t plane = 0; plane < planes; plane++) {
+        char *row = self->data + plane * self->channel_step + y * self->y_step;
+        memcpy(row, row - self->y_step, (size_t)self->y_step);
     }
 }
 
@@ -161,7 +189,7 @@ static void write_row(const row_writer *self, uint8_t *pixels, int64_t y) {
     if (self->grey)
         make_grey(pixels, self->width);
     if (self->copies)
-        memcpy(row, pixels, (size_t)self->width * LM_RGB);
+        copy_flipped((uint8_t *)row, pixels, self->width * LM_RGB, self->flip);
     else if (self->size == sizeof(float))
         look_up(self, pixels, row, sizeof(float));
     else if (self->size == sizeof(uint8_t))
@@ -204,7 +232,10 @@ lamina_status lm_photo_to_tensor(const lm_preprocess *preprocess, const lm_image
         const bool inside = y >= start[Y] && y < start[Y] + span[Y].count;
         if (inside)
             lm_resample_row(&resampler, y - start[Y], pixels + start[X] * LM_RGB);
-        write_row(&writer, inside ? pixels : padding, y);
+        if (inside || y == 0 || y == start[Y] + span[Y].count)
+            write_row(&writer, inside ? pixels : padding, y);
+        else
+            repeat_row_above(&writer, y);
     }
     repeat_first_item(tensor);
     return LAMINA_OK;

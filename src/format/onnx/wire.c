@@ -50,6 +50,7 @@ bool lm_onnx_recognise(lm_bytes content) {
 lamina_status lm_onnx_unpack(lm_arena *arena, lm_bytes content, onnx_model **model) {
     allowance budget = {arena, (uintptr_t)__builtin_frame_address(0), byte_budget(content.size), LAMINA_OK};
     ProtobufCAllocator allocator = {allocate, leave_to_arena, &budget};
+    lm_arena_expect(arena, content.size);
     *model = lm__onnx_model__unpack(&allocator, content.size, content.data);
     LM_TRY(budget.status);
     LM_REQUIRE(*model && (*model)->graph, "%s",

@@ -233,6 +233,11 @@ static lamina_status encode_output(const lm_tensor *computed, lm_arena *arena, l
 static lamina_status evaluate_on_reals(const lm_node *node, const lm_evaluator *evaluator) {
     lm_arena *arena = evaluator->scratch;
     lm_node view;
+    if (node->op == LM_OP_CONVERT && node->output[0]->type == LAMINA_FLOAT32 && is_encoded(node->input[0])) {
+        lm_tensor_to_reals(node->input[0], node->output[0]->data); /* weights come this way, and need no second copy */
+        clamp_output(node);
+        return LAMINA_OK;
+    }
     LM_TRY(view_inputs_as_real(node, true, arena, &view));
     for (int i = 0; i < node->output_count && !lm_node_is(node, LM_OP_DYNAMIC); i++) {
         const lamina_type type = node->output[i] ? output_type(&view, i) : LAMINA_TYPE_UNKNOWN;
