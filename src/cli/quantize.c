@@ -10,6 +10,8 @@ static const char *const ports[] = {
 static const cli_flag flags[] = {
     {"calib", "DIR", "typical photos or .npy files; NAME=DIR for each of several inputs", CLI_LIST, AT(calibration)},
     {"output", "OUT", "the int8 model's file", CLI_TEXT, AT(common.output), .letter = 'o'},
+    {"target", "NAME", "quantise as this NPU needs, or the one in a target file", CLI_TEXT, AT(target),
+     .names = lm_help_target},
     {"max-loss", "PERCENT", "keep the fewest layers in float that lose no more agreement than this", CLI_NUMBER,
      AT(max_loss), .high = 100},
     {"keep-float", "NAMES", "layers to keep in float, with commas between", CLI_LIST, AT(keep_float)},

@@ -85,7 +85,7 @@ static lamina_status advise_cut(adviser *self) {
     return add(
         self, finding,
         lm_arena_printf(self->report->arena,
-                        "Cut off the decode head: the NPU spends %s on moving and re-laying-out its tensors. "
+                        "Cut off the decode head: it costs the NPU %s, for little arithmetic. "
                         "`lamina cut %s --target %s -o OUT` leaves %s on the NPU and %s on the host, tail included.",
                         lm_as_time(time_in(self, &finding)).text, self->model, self->target,
                         lm_as_time(cut->npu_us).text, lm_as_time(cut->host_us).text));
@@ -121,13 +121,15 @@ static lamina_status advise_on(adviser *self, cause *found) {
     const int roots = finding->layer_count - found->dragged;
     const char *fix =
         rule && rule->fix ? rule->fix : "Export the model with operators that the target takes in their place.";
-    if (found->in_tail && !(rule && rule->fix && !self->advised_cut)) {
-        finding->saves_us = self->advised_cut ? NAN : fmax(0, self->now.total_us - self->tail.time.total_us);
-        LM_ALLOCATED(
-            fix = lm_arena_printf(arena,
-                                  "This is after the last layer with weights, so `lamina cut %s --target %s -o OUT` "
-                                  "leaves it to the host.",
-                                  self->model, self->target));
+    if (found->in_tail && self->advised_cut) {
+        finding->saves_us = NAN;
+        fix = "The cut leaves this to the host.";
+    } else if (found->in_tail && !(rule && rule->fix)) {
+        finding->saves_us = fmax(0, self->now.total_us - self->tail.time.total_us);
+        LM_ALLOCATED(fix = lm_arena_printf(arena,
+                                           "No layer with weights follows, so `lamina cut %s --target %s -o OUT` takes "
+                                           "it out of the NPU's file.",
+                                           self->model, self->target));
     } else {
         LM_TRY(suppose_replaced(self, finding));
     }

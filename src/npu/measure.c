@@ -48,6 +48,8 @@ static void measure_window(lm_operation *operation, const lm_node *node, const l
         loops->groups = loops->inputs == 1 ? 1 : (double)window->groups;
     }
     of[LM_HAS_PADDING] = padding;
+    if (node->op == LM_OP_AVERAGE_POOL && !padding && loops->output.rows * loops->output.columns == 1)
+        operation->traits.kind = LM_OP_GLOBAL_AVERAGE_POOL;
 }
 
 static void note_axes(lm_operation *operation, unsigned axes, int rank, bool channels_last) {

@@ -107,7 +107,7 @@ typedef struct lm_target {
     const char *given; /* the name or path that it was loaded by */
     lm_format format;  /* LM_FORMAT_BUILT: the toolchain reads either */
     lm_conversion conversion;
-    bool per_tensor;
+    bool per_tensor, integer_io; /* how a model should be quantised for it */
     const bool *operators;
     LM_ENTRIES(lm_rule) rules;
     LM_ENTRIES(lm_fusion) fusions;

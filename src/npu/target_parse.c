@@ -135,6 +135,7 @@ static const field target_fields[] = {
     {FIELD(lm_target, format, CHOICE), .choices = (const char *const[]){"any", "onnx", "tflite", NULL}},
     {FIELD(lm_target, conversion, CHOICE), .choices = (const char *const[]){"none", "int8", "float16", NULL}},
     {FIELD(lm_target, per_tensor, TRUTH)},
+    {FIELD(lm_target, integer_io, TRUTH)},
     {FIELD(lm_target, operators, OPS), .required = true},
     {FIELD(lm_target, rules, ENTRIES), OF(lm_rule, rule_fields)},
     {FIELD(lm_target, fusions, ENTRIES), OF(lm_fusion, fusion_fields)},

@@ -9,6 +9,8 @@
 
 #include "format/format.h"
 #include "quant/network.h"
+#include "report/text.h"
+#include "task/estimate.h"
 #include "task/json.h"
 #include "task/measure.h"
 #include "task/quantize_check.h"
@@ -29,6 +31,7 @@ typedef struct quantizer {
     const lm_quantize_options *options;
     lm_task_io *io;
     lm_arena arena;
+    lm_target *target; /* or NULL */
     lm_predictor model;
     lm_calibration_set set;
     lm_network network;
@@ -198,14 +201,38 @@ static lamina_status make_document(quantizer *self) {
     return add_layers(self);
 }
 
+/* A head that has to stay in float would collapse in an int8 output, so its ports stay float too. */
+static void suit_ports_to_target(quantizer *self) {
+    lm_network *network = &self->network;
+    if (self->target && self->target->integer_io && network->rules.ports == LM_PORTS_FLOAT && network->integer_head &&
+        network->graph->format == LM_FORMAT_TFLITE)
+        network->rules.ports = LM_PORTS_INT8;
+}
+
+static lamina_status note_estimate(quantizer *self) {
+    const lm_quant_rules *rules = &self->network.rules;
+    lm_npu_network planned;
+    int on_host = 0;
+    LM_TRY(lm_model_inputs_plan(&self->result.predictor.head, self->target, NULL, &planned));
+    for (int i = 0; i < planned.operation_count; i++)
+        on_host += planned.operations[i].on_host;
+    lm_task_note(self->io,
+                 "with a scale for each %s and %s ports, it is estimated at %s on %s, with %d node%s on the CPU",
+                 rules->per_tensor ? "layer" : "channel", rules->ports == LM_PORTS_FLOAT ? "float" : "8-bit",
+                 lm_as_time(lm_npu_time_of(&planned).total_us).text, self->target->name, on_host, lm_plural(on_host));
+    return LAMINA_OK;
+}
+
 static lamina_status make_result(quantizer *self) {
     lm_network *network = &self->network;
     *network = (lm_network){
         .rules = self->options->rules, .samples = &self->set.samples, .session = &self->options->common.session};
+    network->rules.per_tensor |= self->target && self->target->per_tensor;
     LM_TRY_IN(lm_network_prepare(network, self->model.head.graph, &self->arena), "%s", self->model.head.path);
     LM_TRY(keep_named_layers(self));
     LM_TRY(lm_network_equalise(network));
     LM_TRY(lm_network_calibrate(network));
+    suit_ports_to_target(self);
     LM_TRY(attempt(self, 0));
     LM_TRY(rank_layers(self));
     if (self->options->max_loss.given && !meets_bar(self))
@@ -223,6 +250,8 @@ static lamina_status quantize(quantizer *self) {
         return lm_fail(LAMINA_ERROR_ARGUMENT,
                        "name a folder of typical inputs with --calib DIR, and the new model with -o OUT");
     LM_TRY(lm_task_format(&(lm_task_options){.format = common->format}, formats, &format));
+    if (options->target)
+        LM_TRY(lm_target_load(&self->arena, options->target, &self->target));
     LM_TRY(lm_predictor_open(&self->model, common->operands.items[0], NULL, common, self->io));
     LM_TRY(check_output(self));
     LM_TRY(lm_calibration_set_open(&self->set, &self->model, options->calibration, self->io));
@@ -243,6 +272,8 @@ static lamina_status quantize(quantizer *self) {
         return LAMINA_OK;
     }
     LM_TRY(make_document(self));
+    if (self->target)
+        LM_TRY(note_estimate(self));
     LM_TRY(lm_file_write(common->output, result->content));
     if (format == JSON)
         return lm_json_print(self->io->out, self->document);

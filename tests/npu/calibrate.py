@@ -82,9 +82,13 @@ def stm32mp257(folder):
     # The report's indices give the order of its convolutions in the file, and its partitions come after them.
     convolutions = dict(zip(sorted(indices), (node["origin"][0] for node in nodes if node["macs"]), strict=False))
     net = networks.Net(256)
-    yolo = saved(folder, "yolov8n_256.tflite", net.finish(*networks.yolov8n(net, 1)))
-    data = "--data=a VLab report on a hybrid YOLOv5s, and ST's frame rates for MobileNetV2 and YOLOv8n"
-    rates = [CORPUS / "models/mobilenet_v2_1.0_224_quant.tflite", "72fps", yolo, "59fps"]
+    rates = [
+        *(CORPUS / "models/mobilenet_v2_1.0_224_quant.tflite", "72fps"),
+        *(saved(folder, "yolov8n_256.tflite", net.finish(*networks.yolov8n(net, 1))), "59fps"),
+        *(saved(folder, "ssd_fpnlite_256.tflite", networks.ssd_fpnlite(256, 80)), "36fps"),
+        *(saved(folder, "deeplab_v3_257.tflite", networks.deeplab_v3(257, 21)), "17fps"),
+    ]
+    data = "--data=a VLab report on a hybrid YOLOv5s, and four of ST's frame rates"
     return ["--measured", data, model, renamed(folder, report, lambda _: map(convolutions.get, indices)), *rates]
 
 

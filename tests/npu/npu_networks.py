@@ -221,6 +221,55 @@ def decoded_yolov8n(side, classes):
     return net.finish(op("Concat_3", boxes, op("Sigmoid", gather("Concat_1", outputs[1::2], classes, 3)), axis=1))
 
 
+def mobilenet_v2_stages(net, width=1.0, halvings=5):
+    """The output of each group of blocks. Past `halvings`, strides are dropped, as a segmenter's dilations allow."""
+    stages = [net.conv(net.image, int(32 * width), 3, 2, RELU6)]
+    for channels, blocks, stride in [
+        (16, 1, 1),
+        (24, 2, 2),
+        (32, 3, 2),
+        (64, 4, 2),
+        (96, 3, 1),
+        (160, 3, 2),
+        (320, 1, 1),
+    ]:
+        x, halvings = stages[-1], halvings - (stride == 2)
+        for block in range(blocks):
+            y = net.conv(x, 6 * net.shape(x)[3], activation=RELU6) if channels > 16 else x
+            y = net.depthwise(y, 3, stride if halvings > 0 and not block else 1)
+            y = net.conv(y, round(channels * width), activation=LINEAR)
+            x = net.add(x, y) if block else y
+        stages.append(x)
+    return stages
+
+
+def ssd_fpnlite(side, classes):
+    """On MobileNetV2, up to its predictions, as TensorFlow's detection API configures it."""
+    net = Net(side)
+    stages = mobilenet_v2_stages(net)
+
+    def separable(x, channels=128, stride=1):
+        return net.conv(net.depthwise(x, 3, stride), channels)
+
+    levels = [net.conv(net.conv(stages[7], 1280), 128)]
+    for skip in stages[5], stages[3]:
+        levels.insert(0, separable(net.add(net.enlarge(levels[0]), net.conv(skip, 128))))
+    for _ in range(2):
+        levels.append(separable(levels[-1], stride=2))
+    for _ in range(4):
+        levels = [separable(x) for x in levels]
+    return net.finish(*(separable(x, 6 * values) for x in levels for values in (4, classes + 1)))
+
+
+def deeplab_v3(side, classes):
+    """On MobileNetV2 at half width, with an output stride of 8."""
+    net = Net(side)
+    x = mobilenet_v2_stages(net, 0.5, halvings=3)[-1]
+    pooled = net.enlarge(net.conv(net.mean(x), 256), net.shape(x)[1], "BILINEAR")
+    x = net.conv(net.conv(net.concat([pooled, net.conv(x, 256)]), 256), classes, activation=LINEAR)
+    return net.finish(net.enlarge(x, side // (net.shape(x)[1] - 1), "BILINEAR"))
+
+
 def plain_block(net, x, channels, stride):
     x = net.op("LEAKY_RELU", [net.conv(x, channels, 3, activation=LINEAR)], None, table("LeakyReluOptions", alpha=0.1))
     return net.pool(x, 2, 2) if stride > 1 else x
