@@ -146,12 +146,16 @@ void lm_arena_reset(lm_arena *arena) {
     }
 }
 
-void lm_arena_free(lm_arena *arena) {
-    lm_arena_reset(arena);
+void lm_arena_trim(lm_arena *arena) {
     while (arena->spare) {
         lm_arena_block *block = arena->spare;
         arena->spare = block->next;
+        arena->capacity -= block->capacity;
         free(block);
     }
-    arena->capacity = 0;
+}
+
+void lm_arena_free(lm_arena *arena) {
+    lm_arena_reset(arena);
+    lm_arena_trim(arena);
 }

@@ -32,6 +32,8 @@ void lm_arena_adopt(lm_arena *arena, lm_arena *other);
 
 /* Forgets every allocation and keeps the memory, so that repeating them calls malloc no more. */
 void lm_arena_reset(lm_arena *arena);
+/* Frees the blocks that nothing has used since the last reset. */
+void lm_arena_trim(lm_arena *arena);
 void lm_arena_free(lm_arena *arena);
 
 /* Points `pointer` at `count` zeroed items, or returns LAMINA_ERROR_MEMORY. */

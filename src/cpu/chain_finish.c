@@ -21,7 +21,7 @@ static bool is_dequantising(const lm_instruction *code) {
 
 static bool is_quantising(const lm_instruction *code) {
     return code->opcode == LM_CONVERT && code->from.storage == LM_STORE_REAL && !code->repeated &&
-           code->to.scale >= LM_LEAST_AFFINE_SCALE && code->to.scale <= 1 / LM_LEAST_AFFINE_SCALE;
+           lm_affine_can_store(code->to);
 }
 
 /* Whether instruction `number` is an affine one that has not clamped or quantised yet, and has one reader. */

@@ -9,6 +9,7 @@ typedef struct block {
     const lm_plane *planes;
     char *scratch;
     int64_t top, left, rows, columns;
+    int64_t height;                         /* of all but the last blocks */
     lm_rows value[LM_MAX_INSTRUCTIONS + 1]; /* by instruction */
 } block;
 
@@ -34,16 +35,25 @@ static lm_floats floats_of(const block *at, int number, int64_t row) {
                        lm_instruction_at(at->chain, number)->opcode == LM_SCALAR};
 }
 
-static void compute_row(const block *at, const lm_instruction *code, int64_t row, char *to, int64_t count) {
+/* With the kernels that take one row. */
+static void compute_rows(const block *at, const lm_instruction *code, lm_rows to, int64_t rows, int64_t count) {
     const lm_kernels *kernels = at->kernels;
-    const lm_floats first = floats_of(at, code->in[LM_FIRST], row);
+    lm_rows from = at->value[code->in[LM_FIRST]];
+#define EACH_ROW for (int64_t row = 0; row < rows; row++, to.data += to.stride, from.data += from.stride)
     switch (code->opcode) {
-    case LM_FROM_HALVES: kernels->from_halves((float *)to, (const uint16_t *)first.data, count); break;
-    case LM_TO_HALVES: kernels->to_halves((uint16_t *)to, first.data, count); break;
-    case LM_LOOKUP: kernels->lookup(code->table, (uint8_t *)to, (const uint8_t *)first.data, count); break;
-    case LM_UNARY: kernels->unary(code->unary, code->alpha, code->beta, (float *)to, first.data, count); break;
-    default: kernels->binary(code->binary, (float *)to, first, floats_of(at, code->in[LM_SECOND], row), count); break;
+    case LM_FROM_HALVES: EACH_ROW kernels->from_halves((float *)to.data, (const uint16_t *)from.data, count); break;
+    case LM_TO_HALVES: EACH_ROW kernels->to_halves((uint16_t *)to.data, (const float *)from.data, count); break;
+    case LM_LOOKUP: EACH_ROW kernels->lookup(code->table, (uint8_t *)to.data, (const uint8_t *)from.data, count); break;
+    case LM_UNARY:
+        EACH_ROW kernels->unary(code->unary, code->alpha, code->beta, (float *)to.data, (const float *)from.data,
+                                count);
+        break;
+    default:
+        EACH_ROW kernels->binary(code->binary, (float *)to.data, floats_of(at, code->in[LM_FIRST], row),
+                                 floats_of(at, code->in[LM_SECOND], row), count);
+        break;
     }
+#undef EACH_ROW
 }
 
 static void compute(const block *at, const lm_instruction *code, lm_rows to) {
@@ -63,18 +73,21 @@ static void compute(const block *at, const lm_instruction *code, lm_rows to) {
         affine.addend.rows = at->value[code->in[LM_ADDEND]];
         at->kernels->affine(&affine, to, rows, columns);
     } else {
-        for (int64_t row = 0; row < rows; row++)
-            compute_row(at, code, row, to.data + row * to.stride, columns);
+        compute_rows(at, code, to, rows, columns);
     }
 }
 
-/* The values are still those of the block above, if `is_below` one. */
-static void run_block(block *at, bool is_below) {
+/* Whether the operand's values are those that it had in the block before, which lay above or to the left. */
+static bool repeats(const block *at, lm_plane operand, bool is_whole_width) {
+    return is_whole_width ? at->top > 0 && operand.row == 0 : at->left > 0 && operand.column == 0 && at->height == 1;
+}
+
+static void run_block(block *at, bool is_whole_width) {
     const lm_chain *chain = at->chain;
     const lm_plane out = lm_plane_at(at->planes[0], at->top, at->left);
     for (int number = 1; number <= chain->length; number++) {
         lm_instruction *code = lm_instruction_at(chain, number);
-        if (is_below && code->repeated && at->planes[code->repeated].row == 0)
+        if (code->repeated && repeats(at, at->planes[code->repeated], is_whole_width))
             continue;
         lm_rows to = {at->scratch + (size_t)code->reg * LM_CHAIN_BLOCK * sizeof(float), at->columns * code->size};
         if (number == chain->length && is_usable(at, out, code->size))
@@ -113,12 +126,13 @@ void lm_chain_run(const lm_chain *chain, const lm_kernels *kernels, const lm_pla
     at.kernels = kernels;
     at.planes = planes;
     at.scratch = scratch;
+    at.height = height;
     at.value[0] = (lm_rows){0};
     for (int64_t start = 0; start < columns; start += band)
         for (at.top = 0; at.top < rows; at.top += height)
             for (at.left = start; at.left < lm_min(start + band, columns); at.left += width) {
                 at.rows = lm_min(height, rows - at.top);
                 at.columns = lm_min(width, columns - at.left);
-                run_block(&at, at.top > 0 && width == columns);
+                run_block(&at, width == columns);
             }
 }

@@ -34,12 +34,19 @@ static void sift_down(lm_candidate *heap, int64_t count, int64_t parent) {
     heap[parent] = sinking;
 }
 
+/* Most pairs lie apart, so this is one branch that is easy to predict. */
+static bool meet(const lm_corners *a, const lm_corners *b) {
+    return !((a->low[0] >= b->high[0]) | (b->low[0] >= a->high[0]) | (a->low[1] >= b->high[1]) |
+             (b->low[1] >= a->high[1]));
+}
+
 static bool survives(const lm_suppression *rule, const lm_survivor *next, const lm_survivor *kept, int64_t count) {
     int64_t in_group = 0;
     for (int64_t i = 0; i < count; i++) {
         if (kept[i].candidate.group != next->candidate.group)
             continue;
-        if (++in_group == rule->max_per_group || lm_overlap(&kept[i].corners, &next->corners) > rule->max_overlap)
+        const float overlap = meet(&kept[i].corners, &next->corners) ? lm_overlap(&kept[i].corners, &next->corners) : 0;
+        if (++in_group == rule->max_per_group || overlap > rule->max_overlap)
             return false;
     }
     return true;

@@ -141,7 +141,7 @@ lamina_status lm_plan_run(lm_plan *plan, const lamina_tensor *inputs, lamina_ten
     enum { KEPT_BYTES = 64 << 20 };
     /* Sizes that change from run to run leave blocks that fit nothing. */
     if (plan->late_count && plan->results.capacity > KEPT_BYTES)
-        lm_arena_free(&plan->results);
+        lm_arena_trim(&plan->results);
     lm_arena_reset(&plan->results);
     plan->has_run = false;
     LM_TRY((plan->late_count ? run_dynamic : run_static)(plan, inputs, outputs));

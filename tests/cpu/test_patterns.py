@@ -170,6 +170,14 @@ def test_scores_are_transposed_as_they_are_made(dtype):
     assert [step["kernel"] for step in plan if step["kernel"] != "view"] == ["elementwise"] * 2
 
 
+@pytest.mark.parametrize("anchors", [3, 7])
+def test_a_channels_last_head(anchors):
+    graph = Graph()
+    raw = graph.input(values((1, 150, anchors, 25)))
+    xy, scores = (graph.Sigmoid(graph.Slice(raw, [first], [end], [3])) for first, end in [(0, 2), (2, 25)])
+    check(graph, graph.Concat(graph.Add(xy, values((150, 1, 2))), scores, axis=3))
+
+
 def test_a_narrow_join_copies_the_parts_that_are_not_computed():
     graph = Graph()
     x = graph.input(values((300, 3)))

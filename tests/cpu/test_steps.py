@@ -237,3 +237,19 @@ def test_channel_shuffle(half, dtype):
     split = graph.Reshape(graph.input(values((1, 2 * half, 5, 6), dtype), "last"), [1, 2, half, 5, 6])
     shuffled = graph.Reshape(graph.Transpose(split, perm=[0, 2, 1, 3, 4]), [1, 2 * half, 5, 6])
     check(graph, graph.MaxPool(shuffled, kernel_shape=[2, 2]))
+
+
+@each_type
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 2, 3, 1)])
+def test_resizing_for_an_argmax(axes, dtype):
+    graph = Graph()
+    x = graph.Transpose(graph.input(values((2, 21, 5, 7), dtype), "last"), perm=axes)
+    x = x if dtype == np.float32 else graph.DequantizeLinear(x, 0.031, dtype(9))
+    y = graph.stored(graph.Resize(x, "", "", np.int64([2, 21, 18, 37])[list(axes)], mode="linear"), dtype)
+    y = y if dtype == np.float32 else graph.DequantizeLinear(y, 0.0231377, dtype(5))
+    check(graph, graph.ArgMax(y, axis=axes.index(1)), kernel="resize", ort=False)
+
+
+def test_a_value_for_each_long_plane():
+    graph = Graph()
+    check(graph, graph.Div(graph.Sub(graph.input(values((3, 70, 50))), values((3, 1, 1))), values((3, 1, 1), seed=1)))

@@ -227,9 +227,11 @@ typedef struct lm_term {
     bool is_scalar; /* one float stands for all, and the stride is 0 */
 } lm_term;
 
-#define LM_LEAST_AFFINE_SCALE 0x1p-60f
+static inline bool lm_affine_can_store(lm_encoding to) {
+    return to.storage == LM_STORE_REAL || (to.scale >= 0x1p-60f && to.scale <= 0x1p60f);
+}
 
-/* x * factor + addend, clamped, as floats or as bytes of a scale from LM_LEAST_AFFINE_SCALE to its reciprocal. A NaN's
+/* x * factor + addend, clamped, in an encoding that passes lm_affine_can_store. A NaN's
  * byte is that of `low`. `x` is not a scalar, and `factor` is not bytes. The result overlaps none of them. */
 typedef struct lm_affine {
     lm_term x, factor, addend;

@@ -2,7 +2,7 @@
  * share cache lines, so they take turns on a block of rows. */
 #include "cpu/chain.h"
 
-enum { MOST_PARTS = 8, NARROW_PART = 16, LONGEST_JOINED_ROW = 512, JOINED_ROWS = 128 };
+enum { MOST_PARTS = 8, NARROW_PART = 16, LONGEST_JOINED_ROW = 512, JOINED_ROWS = 128, MOST_ANCHORS = 6 };
 
 typedef struct elementwise_step {
     lm_chain chain;
@@ -78,18 +78,27 @@ typedef struct joined_step {
     int count;
     lm_view views[LM_MAX_NEST_VIEWS]; /* of each part's operands in turn */
     int64_t column_stride[LM_MAX_NEST_VIEWS];
-    lm_nest nest; /* over all axes but the last */
+    /* Rows that lie side by side in the first part's input, such as a cell's anchors, are done together. */
+    int64_t anchors, anchor_stride[LM_MAX_NEST_VIEWS];
+    bool first_takes_all; /* they are one row to it */
+    lm_nest nest;         /* over the other axes */
 } joined_step;
 
 static void run_joined_rows(const void *work, const lm_step_run *run, lm_plane *planes, int64_t rows) {
     const joined_step *step = work;
     for (int v = 0; v < step->nest.view_count; v++)
         planes[v].column = step->column_stride[v];
-    for (int i = 0; i < step->count; planes += step->parts[i++].operand_count) {
-        if (step->parts[i].length)
-            lm_chain_run(&step->parts[i], run->kernels, planes, rows, step->columns[i], run->scratch);
-        else
-            lm_copy_plane(planes[0], planes[1], rows, step->columns[i], step->size);
+    for (int64_t anchor = 0; anchor < step->anchors; anchor++) {
+        const lm_plane *operands = planes;
+        for (int i = 0; i < step->count; operands += step->parts[i++].operand_count) {
+            const int64_t together = i == 0 && step->first_takes_all ? step->anchors : 1;
+            if (!step->parts[i].length)
+                lm_copy_plane(operands[0], operands[1], rows, step->columns[i], step->size);
+            else if (anchor % together == 0)
+                lm_chain_run(&step->parts[i], run->kernels, operands, rows, together * step->columns[i], run->scratch);
+        }
+        for (int v = 0; v < step->nest.view_count; v++)
+            planes[v].data += step->anchor_stride[v];
     }
 }
 
@@ -160,6 +169,25 @@ static void widen_first_part(const lm_planner *planner, const lm_node *concat, c
     step->columns[0] = row;
 }
 
+static void nest_rows(lamina_shape shape, joined_step *step) {
+    const int last = --shape.rank;
+    const int64_t *out = step->views[0].stride, *in = step->views[1].stride;
+    int axis = last - 1;
+    while (axis >= 0 &&
+           !(shape.dim[axis] > 1 && shape.dim[axis] <= MOST_ANCHORS && in[axis] == shape.dim[last] * in[last]))
+        axis--;
+    step->anchors = axis < 0 ? 1 : shape.dim[axis];
+    for (int v = 0; v < step->nest.view_count; v++) {
+        step->column_stride[v] = step->views[v].stride[last];
+        step->anchor_stride[v] = axis < 0 ? 0 : step->views[v].stride[axis];
+    }
+    if (axis >= 0) {
+        step->first_takes_all = step->columns[0] == shape.dim[last] && out[axis] == shape.dim[last] * out[last];
+        shape.dim[axis] = 1;
+    }
+    step->nest = lm_nest_make(&shape, step->views, step->nest.view_count);
+}
+
 lamina_status lm_plan_joined(lm_planner *planner, const lm_node *node, bool *planned) {
     if (joins_narrow_parts(planner, node))
         for (int i = 0; i < node->input_count; i++)
@@ -177,11 +205,7 @@ lamina_status lm_plan_joined(lm_planner *planner, const lm_node *node, bool *pla
     for (int i = node->input_count - 1; i >= 0; i--)
         LM_TRY(add_part(planner, node, i, &whole, work));
     widen_first_part(planner, node, &whole, work);
-    lamina_shape rows = output->shape;
-    rows.rank--;
-    for (int v = 0; v < work->nest.view_count; v++)
-        work->column_stride[v] = work->views[v].stride[rows.rank];
-    work->nest = lm_nest_make(&rows, work->views, work->nest.view_count);
+    nest_rows(output->shape, work);
     lm_step step = {run_joined, work, .cycles = lm_tensor_count(output) / 2, .kernel = "elementwise"};
     for (int i = 0; i < work->count; i++)
         step.scratch_bytes = (size_t)lm_max((int64_t)step.scratch_bytes, (int64_t)work->parts[i].scratch_bytes);

@@ -1,5 +1,6 @@
 /* Linear and cubic Resize of two neighbouring axes, with the reference's order of sums. Input rows are resized along
  * their length into scratch, where they serve for several output rows. */
+#include <math.h>
 #include <string.h>
 
 #include "cpu/nest.h"
@@ -7,13 +8,15 @@
 
 enum { ITEM, PLANE, ROW, PIXEL, CHANNEL, IMAGE_RANK, PIECE = 2048 };
 
-/* Channels are either inside the pixels or planes of their own. */
+/* The input's channels are either inside the pixels or planes of their own. Planes are resized one by one. */
 typedef struct resize_step {
     lm_view input, output;
     lm_encoding from, to;
     int64_t in[IMAGE_RANK], out[IMAGE_RANK];
     lm_resize_axis y, x; /* the indices of `x` are byte offsets in a row of floats */
     int64_t row_bytes;
+    int64_t
+        plane_stride; /* not 0 where channels leave their pixels for planes, once a row is resized along its length */
 } resize_step;
 
 static const lm_encoding reals = {.storage = LM_STORE_REAL, .scale = 1};
@@ -27,19 +30,35 @@ static void widen_row(const resize_step *step, const lm_step_run *run, char *fro
     const int64_t channels = step->in[CHANNEL];
     run->kernels->convert(&reals, (lm_rows){staged, 4 * channels}, &step->from,
                           (lm_rows){from, step->input.stride[PIXEL]}, step->in[PIXEL], channels);
-    run->kernels->blend(&(lm_blend){staged, step->x.index, step->x.weight, step->x.taps}, (lm_rows){to, 4 * channels},
+    char *wide = step->plane_stride ? staged + step->row_bytes : to;
+    run->kernels->blend(&(lm_blend){staged, step->x.index, step->x.weight, step->x.taps}, (lm_rows){wide, 4 * channels},
                         step->out[PIXEL], channels);
+    if (step->plane_stride)
+        lm_copy_plane((lm_plane){to, 4 * step->out[PIXEL], 4}, (lm_plane){wide, 4, 4 * channels}, channels,
+                      step->out[PIXEL], 4);
 }
 
-/* In pieces that stay in the first cache. */
-static void blend_row(const resize_step *step, const lm_step_run *run, lm_blend rows, char *piece, lm_rows to) {
-    const int64_t channels = step->out[CHANNEL], pixels = lm_ceil_div(PIECE, channels);
-    for (int64_t x = 0; x < step->out[PIXEL]; x += pixels, rows.from += 4 * pixels * channels) {
-        const int64_t count = lm_min(pixels, step->out[PIXEL] - x);
-        run->kernels->blend(&rows, (lm_rows){piece, 0}, 1, count * channels);
-        run->kernels->convert(&step->to, (lm_rows){to.data + x * to.stride, to.stride}, &reals,
-                              (lm_rows){piece, 4 * channels}, count, channels);
+/* Floats go straight to their place, as far as they fill vectors. The rest goes in pieces that stay in cache. */
+static void blend_run(const resize_step *step, const lm_kernels *kernels, lm_blend rows, char *piece, char *to,
+                      int64_t count) {
+    const int64_t size = lm_storage_bytes(step->to.storage), direct = size == 4 ? count - count % kernels->lanes : 0;
+    const char *from = rows.from;
+    kernels->blend(&rows, (lm_rows){to, 0}, 1, direct);
+    for (int64_t at = direct; at < count; at += PIECE) {
+        const lm_affine store = {.x.rows.data = piece, .low = -INFINITY, .high = INFINITY, .to = step->to};
+        rows.from = from + 4 * at;
+        kernels->blend(&rows, (lm_rows){piece, 0}, 1, lm_min(PIECE, count - at));
+        kernels->affine(&store, (lm_rows){to + at * size, 0}, 1, lm_min(PIECE, count - at));
     }
+}
+
+static void blend_row(const resize_step *step, const lm_step_run *run, lm_blend rows, char *piece, lm_rows to) {
+    const int64_t channels = step->out[CHANNEL], pixels = step->out[PIXEL];
+    const bool has_gaps = to.stride != channels * lm_storage_bytes(step->to.storage);
+    const int64_t runs = step->plane_stride ? channels : has_gaps ? pixels : 1, length = channels * pixels / runs;
+    for (int64_t i = 0; i < runs; i++, rows.from += 4 * length)
+        blend_run(step, run->kernels, rows, piece, to.data + i * (step->plane_stride ? step->plane_stride : to.stride),
+                  length);
 }
 
 /* One output's taps are neighbouring rows, so they fall in different slots. */
@@ -96,12 +115,15 @@ static void to_image(const lm_tensor *tensor, int channel_axis, bool is_planar, 
     }
 }
 
-/* As it stands, or after one element-wise step, which keeps its layout. */
-static bool is_given_out(const lm_planner *planner, const lm_tensor *tensor) {
-    const lm_node *reader = lm_sole_reader(&planner->layout.uses, tensor);
-    if (reader && lm_node_is(reader->op == LM_OP_FUSED ? reader->parts[0] : reader, LM_OP_ELEMENTWISE))
+/* Whether it is given out in planes or goes to an ArgMax, as it stands or after one step that keeps its layout. */
+static bool is_wanted_in_planes(const lm_planner *planner, const lm_tensor *tensor, int channel_axis) {
+    const lm_uses *uses = &planner->layout.uses;
+    const lm_node *reader = lm_sole_reader(uses, tensor);
+    if (reader && lm_cpu_can_chain(reader->op == LM_OP_FUSED ? reader->parts[0] : reader)) {
         tensor = reader->output[0];
-    return planner->layout.uses.is_output[tensor->id];
+        reader = lm_sole_reader(uses, tensor);
+    }
+    return (channel_axis == 1 && uses->is_output[tensor->id]) || (reader && reader->op == LM_OP_ARGMAX);
 }
 
 lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *planned) {
@@ -109,7 +131,8 @@ lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *pla
         return LAMINA_OK;
     const lm_tensor *input = node->input[0], *output = node->output[0];
     if (input->shape.rank != 4 || !lm_has_kernel_encoding(input) || !lm_has_kernel_encoding(output) ||
-        lm_has_clamp(node) || strcmp(lm_attr_string(node, "mode", "nearest"), "nearest") == 0)
+        !lm_affine_can_store(lm_encoding_of(output)) || lm_has_clamp(node) ||
+        strcmp(lm_attr_string(node, "mode", "nearest"), "nearest") == 0)
         return LAMINA_OK;
     resize_step *step;
     int channel_axis = 0;
@@ -117,13 +140,15 @@ lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *pla
     LM_TRY(find_axes(planner, node, step, &channel_axis));
     if (!channel_axis)
         return LAMINA_OK;
-    /* A result that must end up in planes is made so from the start, when there is less to transpose. */
     LM_TRY(lm_plan_peek(planner, input, &step->input));
-    const bool is_planar =
-        channel_axis == 1 && (is_given_out(planner, output) || !lm_view_runs_along(input, &step->input, 1));
-    const lm_order order = lm_order_with_inner(output, is_planar ? 3 : channel_axis);
+    const bool is_planar = channel_axis == 1 && !lm_view_runs_along(input, &step->input, 1);
+    const bool makes_planes =
+        !is_planar && input->shape.dim[channel_axis] > 1 && is_wanted_in_planes(planner, output, channel_axis);
+    const lm_order planes = {{0, channel_axis, channel_axis == 1 ? 2 : 1, channel_axis == 1 ? 3 : 2}};
+    const lm_order order = is_planar || makes_planes ? planes : lm_order_with_inner(output, channel_axis);
     LM_TRY(lm_plan_read(planner, input, is_planar ? 3 : channel_axis, &step->input));
     LM_TRY(lm_plan_write(planner, output, &order, &step->output));
+    step->plane_stride = makes_planes ? step->output.stride[channel_axis] : 0;
     to_image(input, channel_axis, is_planar, &step->input, step->in);
     to_image(output, channel_axis, is_planar, &step->output, step->out);
     step->from = lm_encoding_of(input);
@@ -134,6 +159,6 @@ lamina_status lm_plan_resize(lm_planner *planner, const lm_node *node, bool *pla
     step->row_bytes =
         lm_round_up(lm_max(step->in[PIXEL], step->out[PIXEL]) * pixel_bytes + LM_VECTOR_BYTES, LM_CACHE_LINE);
     *planned = true;
-    return lm_plan_add(planner, (lm_step){run_resize, step, (size_t)((step->y.taps + 1) * step->row_bytes),
+    return lm_plan_add(planner, (lm_step){run_resize, step, (size_t)((step->y.taps + 2) * step->row_bytes),
                                           lm_tensor_count(output) / 2, "resize", NULL});
 }

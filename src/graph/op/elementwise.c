@@ -48,7 +48,9 @@ static void apply_to_reals(const lm_formula *formula, strip a, strip b, lm_tenso
         right[loaded] = lm_number(b.tensor, b.first + loaded * b.step);
     } while (++loaded < count);
     lm_formula_on_reals(formula, left, right, loaded);
-    for (int i = 0; i < loaded; i++)
+    for (int i = 0; i < loaded && y->type == LAMINA_BOOL; i++)
+        ((uint8_t *)y->data)[first + i] = left[i] != 0;
+    for (int i = 0; i < loaded && y->type != LAMINA_BOOL; i++)
         lm_set_number(y, first + i, left[i]);
 }
 

@@ -130,7 +130,7 @@ static lamina_status move_by_tuples(const lm_node *node, const lm_evaluator *eva
     transfer kind;
     LM_TRY(start_moving(node, &kind));
     for (int64_t tuple = 0, count = lm_shape_product(&indices->shape, 0, last); tuple < count; tuple++) {
-        int64_t slice = tuple / per_item;
+        int64_t slice = batch_axes ? tuple / per_item : 0;
         for (int i = 0; i < length; i++) {
             int64_t along;
             LM_TRY(checked_index(indices, tuple * length + i, data->dim[batch_axes + i], &along));

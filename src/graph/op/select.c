@@ -155,9 +155,10 @@ static lamina_status find_nonzero(const lm_tensor *x, lm_arena *arena, int64_t *
     const int64_t size = lm_tensor_count(x);
     LM_ALLOCATED(*places = lm_arena_alloc_raw(arena, (size_t)size, sizeof **places));
     *count = 0;
-    for (int64_t i = 0; i < size; i++)
-        if (lm_number(x, i) != 0)
-            (*places)[(*count)++] = i;
+    for (int64_t i = 0, found = 0; i < size; i++) {
+        (*places)[found] = i;
+        *count = found += x->type == LAMINA_BOOL ? ((const uint8_t *)x->data)[i] != 0 : lm_number(x, i) != 0;
+    }
     return LAMINA_OK;
 }
 
@@ -173,7 +174,7 @@ static lamina_status nonzero(const lm_node *node, const lm_evaluator *evaluator)
     for (int axis = 0; axis < shape->rank; axis++)
         for (int64_t i = 0; i < count; i++)
             coordinates[transposed ? i * shape->rank + axis : axis * count + i] =
-                places[i] / stride[axis] % shape->dim[axis];
+                shape->rank == 1 ? places[i] : places[i] / stride[axis] % shape->dim[axis];
     return LAMINA_OK;
 }
 

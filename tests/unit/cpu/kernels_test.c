@@ -428,7 +428,7 @@ static void put_near_ties(float *reals, int count, float scale) {
 }
 
 KERNEL_TEST(affine_functions, 700) {
-    const int rows = draw(1, 3), columns = each_length(70), size = ONE_OF(1, 4);
+    const int rows = draw(1, 3), columns = each_length(140), size = ONE_OF(1, 4);
     lm_affine how = {draw_term(rows, columns, true, false), .low = one_in(2) ? -INFINITY : draw_float(-9, 1),
                      .high = one_in(2) ? INFINITY : draw_float(1, 9)};
     how.factor = one_in(2) ? draw_term(rows, columns, false, true) : how.factor;

@@ -61,14 +61,26 @@ INLINE vfloat affine_values(affine_form form, const vaffine *how, int64_t column
         value += term_values(form.addend, &how->addend, column, count);
     if (form.result == LM_STORE_REAL)
         return v_clamp(value, how->low, how->high);
-    return steps_of(how, v_limit(value, how->low, how->high)) + LM_ROUNDING_BIAS + how->zero;
+    return steps_of(how, v_limit(value, how->low, how->high)) + LM_ROUNDING_BIAS;
 }
 
 INLINE void affine_pair(affine_form form, const vaffine *how, char *out, int64_t column, int64_t count) {
     vpair value = {.first = affine_values(form, how, column, lm_min(count, LANES))};
     if (count > LANES)
         value.second = affine_values(form, how, column + LANES, count - LANES);
+    if (form.result == LM_STORE_BYTE)
+        value = (vpair){value.first + how->zero, value.second + how->zero};
     store_pair(form.result, &how->to, out + column * lm_storage_bytes(form.result), value, count);
+}
+
+/* A whole vector of bytes. */
+INLINE void affine_quad(affine_form form, const vaffine *how, char *out, int64_t column) {
+    vint level[4];
+    LM_UNROLL
+    for (int64_t v = 0; v < 4; v++)
+        level[v] = (vint)affine_values(form, how, column + v * LANES, LANES) - (vint)(LM_ROUNDING_BIAS - how->zero);
+    v_store(out + column,
+            (vfloat)(v_order_quad(v_saturate_quad(level[0], level[1], level[2], level[3])) ^ how->to.flip));
 }
 
 /* `scalars` are the factor's and the addend's. Limiting a real to the ends of the stored range changes no result. */
@@ -90,9 +102,13 @@ INLINE void affine_rows(affine_form form, const lm_affine *given, lm_rows to, in
     const vfloat scalars[] = {v_splat(given->factor.is_scalar ? *(const float *)given->factor.rows.data : 0),
                               v_splat(given->addend.is_scalar ? *(const float *)given->addend.rows.data : 0)};
     vaffine how = v_affine(given, scalars);
-#define STEP(column, count) affine_pair(form, &how, to.data, column, count)
+    const int64_t quads = form.result == LM_STORE_BYTE ? columns / VECTOR * VECTOR : 0;
+#define STEP(column, count) affine_pair(form, &how, to.data, quads + (column), count)
     for (; rows > 0; rows--, to.data += to.stride) {
-        ACROSS_ROW(columns, STEP);
+        for (int64_t at = 0; at < quads; at += VECTOR)
+            affine_quad(form, &how, to.data, at);
+        if (quads < columns)
+            ACROSS_ROW(columns - quads, STEP);
         how.x.data += given->x.rows.stride;
         if (form.factor)
             how.factor.data += given->factor.rows.stride;
