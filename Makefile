@@ -63,8 +63,8 @@ sanitize:
 	setarch -R $(call ctest,$(BUILD)/asan)
 	printf '%s\n' $(zoo) $(if $(LAMINA_CORPUS),$(wildcard $(addprefix $(LAMINA_CORPUS)/models/*.,onnx tflite))) | \
 		xargs -t -P $(JOBS) -I MODEL setarch -R $(BUILD)/asan/lamina profile MODEL --threads 2 --runs 1 --warmup 0 >/dev/null
-	$(call cmake,$(BUILD)/tsan,$(call sanitized,thread),threads_test)
-	setarch -R $(BUILD)/tsan/tests/threads_test
+	$(call cmake,$(BUILD)/tsan,$(call sanitized,thread),base_test threads_test)
+	setarch -R $(call ctest,$(BUILD)/tsan) -R '^(base|threads)_test$$'
 
 # An input that fails is left in $(BUILD)/fuzz/; pass it to its fuzz_FORMAT there to see the fault again.
 fuzz: venv

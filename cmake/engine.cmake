@@ -41,3 +41,11 @@ lamina_isa(i8mm "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod+i8mm)
 # These loops go over every weight while a model loads, and -O2 leaves them scalar.
 set_source_files_properties(src/cpu/conv/filter.c src/cpu/conv/pack_columns.c PROPERTIES COMPILE_OPTIONS
                             $<$<NOT:$<BOOL:${LAMINA_SANITIZE}>>:-O3>)
+
+# Unrolled, the kernels take minutes to compile with UBSan. The portable ones, from the same templates, keep it.
+file(GLOB kernel_sources src/cpu/kernel/*/kernels.c)
+if(LAMINA_SANITIZE MATCHES undefined)
+  set(vector_sources ${kernel_sources})
+  list(FILTER vector_sources EXCLUDE REGEX /portable/kernels)
+  set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
+endif()

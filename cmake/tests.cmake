@@ -20,7 +20,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(TRANSFORM emulated_isas REPLACE ".+" "${PROJECT_BINARY_DIR}/emulated/\\0.c" OUTPUT_VARIABLE emulated_sources)
   add_library(emulated_kernels OBJECT ${emulated_sources} tests/unit/cpu/emulated/tiles.c tests/unit/cpu/emulated/features.c)
   target_include_directories(emulated_kernels BEFORE PRIVATE tests/unit/cpu/emulated)
-  target_compile_options(emulated_kernels PRIVATE -Wno-psabi)
+  target_compile_options(emulated_kernels PRIVATE -Wno-psabi -fno-sanitize=undefined) # SIMDe shifts into the sign bit
   target_compile_definitions(emulated_kernels PUBLIC EMULATED)
   foreach(name kernels_test layers_test paired_test)
     add_executable(emulated_${name} tests/unit/cpu/${name}.c)

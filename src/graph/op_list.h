@@ -163,7 +163,9 @@ typedef enum lm_op {
     LM_OP_MATMUL,
     LM_OP_MAX_POOL,
     LM_OP_MAX_UNPOOL,
-    LM_OP_RESIZE,          /* the "nearest_mode" of opset 10 is "floor_up_ceil_down" */
+    /* The "nearest_mode" of opset 10 is "floor_up_ceil_down". With "by_step", coordinates are multiplied by the inverse
+     * of the scale, which rounds differently. */
+    LM_OP_RESIZE,
     LM_OP_FULLY_CONNECTED, /* (x, weights [out, in], bias): x is rows of `in`; "keepdims" keeps its leading axes */
     LM_OP_ARGMAX_POOL,     /* MaxPool whose second output is each maximum's place within its window */
     LM_OP_UNPOOL,          /* (values, places): the inverse, with zeros elsewhere */

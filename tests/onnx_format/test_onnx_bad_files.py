@@ -169,6 +169,9 @@ def test_functions_cannot_expand_without_bound(refusal):
 
 def test_plan_larger_than_memory(refusal):
     assert "memory" in refusal(one("Expand", 17, floats(1), np.int64([1 << 16, 1 << 15]))[0])
+    crop = f32([0, 0, 0.5, 0.5, 1, 1, 1, 1]), None, np.int64([1, 1 << 31, 3, 3])
+    resize = one("Resize", 17, image, *crop, mode="linear", coordinate_transformation_mode="tf_crop_and_resize")
+    assert "memory" in refusal(resize[0])
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["sorted", "reversed"])

@@ -128,3 +128,12 @@ def test_free_height_and_width():
     for size in [(8, 8), (2, 30), (8, 8)]:
         feed = {"x": floats(1, 3, *size)}
         assert_close(session.run(None, feed), run_ort(model, feed))
+
+
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners"])
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+def test_nearest_resize_settles_close_calls_as_onnx_runtime_does(coordinates, rounding):
+    mode = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    for before, after in [(14, 8), (10, 6), (7, 19), (7, 4), (20, 26), (40, 26), (26, 28)]:
+        case = one("Resize", 19, row(*range(before)), None, None, np.int64([1, 1, 1, after]), **mode)
+        assert_close(run_lamina(*case), run_ort(*case), 0)

@@ -148,6 +148,9 @@ def windows():
         yield Case("RESIZE_BILINEAR", [x(2, 4, 5, 3), size], table("ResizeBilinearOptions", **mode), BYTES, moves=True)
         options = table("ResizeNearestNeighborOptions", **mode)
         yield Case("RESIZE_NEAREST_NEIGHBOR", [x(2, 4, 5, 3), size], options, moves=True)
+    for mode in modes:  # the last bit of a coordinate picks the pixel
+        options = table("ResizeNearestNeighborOptions", **mode)
+        yield Case("RESIZE_NEAREST_NEIGHBOR", [x(1, 14, 4, 1), [23, 82]], options, FLOAT)
     yield Case("RESIZE_BILINEAR", [x(1, 4, 5, 3), fed([7, 7])], table("ResizeBilinearOptions"), FLOAT)
     options = table("LocalResponseNormalizationOptions", radius=2, bias=1.5, alpha=0.3, beta=0.6)
     # The reference kernel leaves out the window's last channel; the one that LiteRT runs by default does not.

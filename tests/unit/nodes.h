@@ -1,22 +1,9 @@
 /* Builds tensors and nodes for unit tests. They live in one graph, which free_nodes, a cmocka teardown, discards. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "graph/op/family.h"
+#include "unit/check.h"
 
-#define assert_ok(call) \
-    do { \
-        if ((call) != LAMINA_OK) \
-            fail_msg("%s", lamina_last_error()); \
-    } while (0)
-
-#define TEST(name) static void name(__attribute__((unused)) void **state)
 #define NODE_TEST(test) cmocka_unit_test_teardown(test, free_nodes)
 
 /* These give a pointer and a count. */

@@ -39,7 +39,7 @@ void lm_mean_run(const lm_mean *mean, const lm_kernels *kernels, lm_pooling sum,
     for (int64_t i = 0; i < lm_round_up(width, kernels->lanes); i++)
         scales[i] = scale;
     lm_finish finish = mean->finish;
-    finish.scale = scales;
+    finish.scale = finish.bias = scales; /* a bias is loaded, and for integers not used */
     const lm_rows sums = {(char *)(scales + LM_MEAN_BLOCK), 4 * width};
     for (int64_t top = 0; top < rows; top += height)
         for (int64_t left = 0; left < columns; left += width) {

@@ -103,7 +103,7 @@ bool lm_onnx_has_operator(lm_op op) {
 bool lm_onnx_is_own_attribute(const char *name) {
     static const char *const own[] = {"captures",     "channel_axis",  "clamp_max", "clamp_min", "flatten",
                                       "hybrid",       "index_type",    "op",        "paired",    "transposed",
-                                      "relative_end", "weight_layout", "wrap"};
+                                      "relative_end", "weight_layout", "wrap",      "by_step"};
     return lm_onnx_is_among(name, own, LM_COUNT(own));
 }
 

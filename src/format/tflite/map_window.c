@@ -149,6 +149,7 @@ static lamina_status map_resize(const lm_tflite_mapping *m, const char *mode, in
     LM_TRY(LM_SET_INPUTS(m, m->node->input[0], NULL, NULL, m->node->input[1]));
     LM_TRY(set_pair(m, "axes", 1, 2));
     LM_TRY(lm_tflite_channels_last(m));
+    LM_TRY(lm_tflite_set_int(m, "by_step", 1));
     LM_TRY(lm_attr_set_string(m->node, m->arena, "mode", mode));
     LM_TRY(lm_attr_set_string(m->node, m->arena, "nearest_mode", corners || centres ? "round_prefer_ceil" : "floor"));
     return lm_attr_set_string(m->node, m->arena, "coordinate_transformation_mode",

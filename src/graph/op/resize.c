@@ -7,7 +7,7 @@ enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYM
 enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL, FLOOR_UP_CEIL_DOWN };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
-/* The scale is a fraction, so that with sizes a coordinate that should be whole, or a half, is exactly that. */
+/* The scale is a fraction: the output's extent over the input's, or the given scale over 1. */
 typedef struct scaled_axis {
     int64_t in, out;
     double numerator, denominator;
@@ -16,7 +16,7 @@ typedef struct scaled_axis {
 
 typedef struct resizing {
     int mode, transform, rounding;
-    bool antialias, exclude_outside, by_scales;
+    bool antialias, exclude_outside, by_scales, by_step;
     double cubic_a;
     scaled_axis axis[LAMINA_MAX_RANK];
 } resizing;
@@ -78,6 +78,7 @@ static lamina_status decode_modes(const lm_node *node, resizing *r) {
     *r = (resizing){.antialias = lm_attr_int(node, "antialias", 0) != 0,
                     .exclude_outside = lm_attr_int(node, "exclude_outside", 0) != 0,
                     .by_scales = filled_input(node, INPUT_SCALES) != NULL,
+                    .by_step = lm_attr_int(node, "by_step", 0) != 0,
                     .cubic_a = lm_attr_float(node, "cubic_coeff_a", -0.75f)};
     LM_TRY(lm_choice_of(node, "mode", modes, &r->mode));
     LM_TRY(lm_choice_of(node, "coordinate_transformation_mode", transforms, &r->transform));
@@ -112,26 +113,32 @@ static bool is_untouched(const scaled_axis *axis) {
     return axis->numerator == axis->denominator && axis->roi_start == 0 && axis->roi_end == 1;
 }
 
-/* A float32 scale is only near the ratio that was meant, and a float32 quotient usually finds that ratio again. */
-static double unscale(const resizing *r, const scaled_axis *axis, double x) {
-    const double quotient = x * axis->denominator / axis->numerator;
-    return r->by_scales ? (float)quotient : quotient;
+/* Where a coordinate should be whole, or a half, the last bit picks the nearest pixel. So it is computed as the
+ * format's own engine does: in float32, by the scale or by its inverse. */
+static double unscale(const resizing *r, double numerator, double denominator, double x) {
+    if (r->by_step)
+        return (float)x * ((float)denominator / (float)numerator);
+    if (r->by_scales || r->mode == NEAREST)
+        return (float)x / ((float)numerator / (float)denominator);
+    return x * denominator / numerator;
 }
 
 static double source_coordinate(const resizing *r, const scaled_axis *axis, int64_t i) {
     const double x = (double)i, last_in = (double)axis->in - 1, last_out = (double)axis->out - 1;
+    const double out = axis->numerator, in = axis->denominator;
     if (is_untouched(axis))
         return x;
     switch (r->transform) {
-    case HALF_PIXEL_SYMMETRIC: return last_in / 2 + unscale(r, axis, x - last_out / 2);
-    case PYTORCH_HALF_PIXEL: return last_out ? unscale(r, axis, x + 0.5) - 0.5 : 0;
-    case ALIGN_CORNERS: return last_out ? x * last_in / last_out : 0;
-    case ASYMMETRIC: return unscale(r, axis, x);
-    case TF_HALF_PIXEL: return unscale(r, axis, x + 0.5);
+    case HALF_PIXEL_SYMMETRIC:
+        return ((double)axis->in - (double)axis->out * in / out) / 2 + unscale(r, out, in, x + 0.5) - 0.5;
+    case PYTORCH_HALF_PIXEL: return last_out ? unscale(r, out, in, x + 0.5) - 0.5 : 0;
+    case ALIGN_CORNERS: return !last_out ? 0 : r->by_step ? unscale(r, last_out, last_in, x) : x * last_in / last_out;
+    case ASYMMETRIC: return unscale(r, out, in, x);
+    case TF_HALF_PIXEL: return unscale(r, out, in, x + 0.5);
     case TF_CROP:
         return (float)(last_in *
                        (axis->roi_start + (axis->roi_end - axis->roi_start) * (last_out ? x / last_out : 0.5)));
-    default: return unscale(r, axis, x + 0.5) - 0.5;
+    default: return unscale(r, out, in, x + 0.5) - 0.5;
     }
 }
 
@@ -140,10 +147,11 @@ static bool is_extrapolated(const resizing *r, const scaled_axis *axis, int64_t 
     return r->transform == TF_CROP && !(x >= 0 && x <= (double)axis->in - 1);
 }
 
-static double round_coordinate(int rounding, const scaled_axis *axis, double x) {
-    switch (rounding) {
-    case ROUND_PREFER_FLOOR: return ceil(x - 0.5);
-    case ROUND_PREFER_CEIL: return floor(x + 0.5);
+static double round_coordinate(const resizing *r, const scaled_axis *axis, double x) {
+    const double tie = r->by_step ? 0 : 1e-6; /* ONNX Runtime takes what is this near a half to be one */
+    switch (r->rounding) {
+    case ROUND_PREFER_FLOOR: return ceil(x - 0.5 - tie);
+    case ROUND_PREFER_CEIL: return floor(x + 0.5 + tie);
     case FLOOR: return floor(x);
     case FLOOR_UP_CEIL_DOWN: return axis->numerator < axis->denominator ? ceil(x) : floor(x);
     default: return ceil(x);
@@ -185,7 +193,7 @@ static lamina_status find_taps(const resizing *r, const scaled_axis *axis, lm_ar
         const double x = is_extrapolated(r, axis, i) ? 0 : source_coordinate(r, axis, i);
         const lm_resize_axis own = {resize->taps, resize->index + i * resize->taps, resize->weight + i * resize->taps};
         if (picks) {
-            *own.index = lm_clamp((int64_t)round_coordinate(r->rounding, axis, x), 0, axis->in - 1);
+            *own.index = lm_clamp((int64_t)round_coordinate(r, axis, x), 0, axis->in - 1);
             *own.weight = 1;
         } else {
             place_filter(r, axis->in, x, shrink, own);
@@ -197,9 +205,9 @@ static lamina_status find_taps(const resizing *r, const scaled_axis *axis, lm_ar
 lamina_status lm_resize_axis_of(const lm_node *node, int axis, lm_arena *arena, lm_resize_axis *resize) {
     resizing r;
     LM_TRY(resizing_of(node, &r));
-    for (int64_t i = 0; r.transform == TF_CROP && i < r.axis[axis].out; i++)
-        if (is_extrapolated(&r, &r.axis[axis], i))
-            return lm_unsupported("the region reaches outside the input");
+    const scaled_axis *scaled = &r.axis[axis];
+    if (scaled->out && (is_extrapolated(&r, scaled, 0) || is_extrapolated(&r, scaled, scaled->out - 1)))
+        return lm_unsupported("the region reaches outside the input");
     return find_taps(&r, &r.axis[axis], arena, resize);
 }
 

@@ -1,25 +1,14 @@
 /* Seeded input for a built-in network, all of which take one image and give a few outputs. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <cmocka.h>
-
 #include "base/status.h"
 #include "graph/tensor.h"
+#include "unit/check.h"
 
 enum { MAX_OUTPUTS = 8 };
-
-#define assert_ok(call) \
-    do { \
-        if ((call) != LAMINA_OK) \
-            fail_msg("%s", lamina_last_error()); \
-    } while (0)
 
 /* Free its data afterwards. */
 static inline lamina_tensor make_input(const lamina_model *model) {
