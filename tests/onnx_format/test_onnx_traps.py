@@ -42,7 +42,10 @@ def test_nearest_resize_follows_its_rounding(rounding, expected):
 def test_nearest_resize_from_26_to_64(coordinates, rounding):
     mode = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
     model, feed = one("Resize", 19, row(*range(26)), None, None, np.int64([1, 1, 1, 64]), **mode)
-    assert_close(run_lamina(model, feed), ReferenceEvaluator(model).run(None, feed), 0)
+    expected = ReferenceEvaluator(model).run(None, feed)
+    if (coordinates, rounding) == ("asymmetric", "floor"):
+        expected = run_ort(model, feed)  # in float32, 32 / (64 / 26) falls just short of 13
+    assert_close(run_lamina(model, feed), expected, 0)
 
 
 def test_same_padding_counts_the_dilation():

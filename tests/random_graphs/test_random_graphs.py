@@ -5,26 +5,17 @@ LAMINA_RANDOM_GRAPHS sets how many are tried, and LAMINA_RANDOM_SEED the first s
 
 import os
 import random
-from functools import cache
 
 import numpy as np
 import pytest
 from graph_maker import RandomGraph
 
-from support import assert_close, run_lamina, run_ort
+from support import assert_close, isa_caps, run_lamina, run_ort
 from support.integer_form import integer_form
 
 FIRST = int(os.environ.get("LAMINA_RANDOM_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("LAMINA_RANDOM_GRAPHS", "600")))
 ROUND = 100
-
-
-@cache
-def isa_caps():
-    """The engine lists them when it is given one that it does not know."""
-    with pytest.raises(ValueError, match="choose from reference, ") as refusal:
-        run_lamina(RandomGraph(0).model(), {}, isa="?")
-    return str(refusal.value).partition("reference, ")[2].split(", ")
 
 
 def settings(seed):

@@ -3,7 +3,7 @@
 import os
 
 from .measure import FLOAT16_TOLERANCE, FLOAT_TOLERANCE, assert_close, relative_error
-from .onnx_models import make_model, run_lamina, single_node
+from .onnx_models import isa_caps, make_model, run_lamina, single_node
 from .oracles import litert_interpreter, ort_session, run_interpreter, run_litert, run_ort
 from .paths import BUILD, CORPUS, ROOT, corpus_path
 
@@ -17,6 +17,7 @@ __all__ = [
     "ROOT",
     "assert_close",
     "corpus_path",
+    "isa_caps",
     "litert_interpreter",
     "make_model",
     "ort_session",

@@ -1,6 +1,9 @@
 """Small ONNX models, and running any model in Lamina."""
 
+from functools import cache
+
 import numpy as np
+import pytest
 from onnx import ModelProto, TensorProto, helper, numpy_helper, shape_inference
 
 
@@ -85,3 +88,11 @@ def run_lamina(model, feed, threads=1, **options):
 
     session = lamina.InferenceSession(model_source(model), threads=threads, **options)
     return session.run(None, named(session, feed))
+
+
+@cache
+def isa_caps():
+    """The values of the option `isa` but "reference". The engine lists them when given one that it does not know."""
+    with pytest.raises(ValueError, match="choose from reference, ") as refusal:
+        run_lamina(single_node("Relu", {"x": (np.float32, [1])}), {}, isa="?")
+    return str(refusal.value).partition("reference, ")[2].split(", ")

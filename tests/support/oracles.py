@@ -1,6 +1,8 @@
 """Each format's own engine, on one thread. They are imported on use, as that takes a while."""
 
-from .onnx_models import model_source, named
+import onnx
+
+from .onnx_models import model_source, named, with_unsigned_weights
 
 
 def ort_session(model, optimise=False):
@@ -11,7 +13,10 @@ def ort_session(model, optimise=False):
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.add_session_config_entry("session.x64quantprecision", "1")
-    if not optimise:
+    if optimise:
+        source = model_source(model)
+        model = with_unsigned_weights(onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source))
+    else:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(model_source(model), options, ["CPUExecutionProvider"])
 

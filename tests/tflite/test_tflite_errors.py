@@ -8,7 +8,7 @@ import tflite_samples as samples
 
 import lamina
 from support import run_lamina
-from support.tflite_builder import ModelBuilder, Tensor, pack, table, unpack
+from support.tflite_builder import ModelBuilder, Tensor, like, pack, single_operator, table, unpack
 
 
 def edited(sample, path, value):
@@ -125,3 +125,10 @@ def test_changed_bytes_give_a_model_or_an_error(sample):
             lamina.InferenceSession(content.tobytes(), threads=1)
             loaded += 1
     assert 0 < loaded < 200
+
+
+@pytest.mark.parametrize(("name", "operand"), [("RESIZE_NEAREST_NEIGHBOR", [8, 8]), ("REDUCE_MIN", [1])])
+def test_a_quantised_result_of_plain_integers_is_refused(name, operand):
+    x = np.zeros((2, 4, 5, 3), np.uint8)
+    with pytest.raises(lamina.ModelError, match="integers that have no scale"):
+        run_lamina(single_operator(name, [like(x), operand], [Tensor(np.uint8, scale=0.5)]), [x])

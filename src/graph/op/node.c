@@ -112,7 +112,11 @@ static lamina_status adopt_output(const lm_node *node, const lm_tensor *found, l
     const bool real = lm_node_is(node, LM_OP_REAL);
     const bool declared = output->quant.count || (node->op == LM_OP_CONVERT && output->type != LAMINA_TYPE_UNKNOWN);
     output->shape = found->shape;
-    if (found->type == LAMINA_TYPE_UNKNOWN || (declared && real))
+    if (found->type == LAMINA_TYPE_UNKNOWN)
+        return LAMINA_OK;
+    LM_REQUIRE(!real || !output->quant.count || lm_type_is_float(found->type),
+               "'%s' is quantised, and is made from integers that have no scale", output->name);
+    if (declared && real)
         return LAMINA_OK;
     if (declared)
         return lm_require_type(output, found->type);
