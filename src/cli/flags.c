@@ -57,6 +57,7 @@ const cli_flag cli_selection_flags[] = {
 
 const cli_flag cli_output_flags[] = {
     {"format", "NAME", "such as text or json", CLI_TEXT, AT(format)},
-    {"output", "FILE", "write to this file, whose extension picks the format", CLI_TEXT, AT(output), .letter = 'o'},
+    {"output", "FILE", "write to this file, whose extension picks the format; run draws in a .png", CLI_TEXT,
+     AT(output), .letter = 'o'},
     {0},
 };

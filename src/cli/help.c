@@ -42,22 +42,22 @@ cli_text cli_flag_meaning(const cli_flag *flag) {
     return meaning;
 }
 
-static void describe(FILE *stream, const char *before, const char *usage, const char *operands, const char *text) {
-    cli_text label = {""};
-    append(&label, before, usage);
-    if (operands && *operands)
-        append(&label, " ", operands);
-    lm_help_entry(stream, label.text, text);
+static void describe(FILE *stream, bool verb, const char *name, const char *operands, const char *meaning) {
+    enum { VERB_WIDTH = 42, FLAG_WIDTH = 34 };
+    cli_text usage = {""};
+    append(&usage, verb ? "  lamina " : "  ", name);
+    append(&usage, *operands ? " " : "", operands);
+    lm_help_entry(stream, usage.text, verb ? VERB_WIDTH : FLAG_WIDTH, meaning);
 }
 
 void cli_help(FILE *stream) {
     fputs("Lamina " CLI_PURPOSE ".\n\nUsage:\n", stream);
     for (const cli_verb *const *verb = cli_verbs; *verb; verb++)
-        describe(stream, "  lamina ", (*verb)->name, (*verb)->operands, (*verb)->summary);
+        describe(stream, true, (*verb)->name, (*verb)->operands, (*verb)->summary);
     fputc('\n', stream);
-    describe(stream, "  lamina ", "VERB --help", NULL, "a verb's flags");
+    describe(stream, true, "VERB --help", "", "a verb's flags");
     for (int i = 0; cli_own_flags[i][0]; i++)
-        describe(stream, "  lamina ", cli_own_flags[i][0], NULL, cli_own_flags[i][1]);
+        describe(stream, true, cli_own_flags[i][0], "", cli_own_flags[i][1]);
     fputs("\n" CLI_MODELS "\nExit status: " CLI_STATUSES "\n", stream);
 }
 
@@ -66,6 +66,6 @@ void cli_verb_help(FILE *stream, const cli_verb *verb) {
     for (int table = 0; cli_listed_flags(verb, table); table++) {
         fputc('\n', stream);
         for (const cli_flag *flag = verb->flags[table]; flag->name; flag++)
-            describe(stream, "  ", cli_flag_usage(flag).text, NULL, cli_flag_meaning(flag).text);
+            describe(stream, false, cli_flag_usage(flag).text, "", cli_flag_meaning(flag).text);
     }
 }

@@ -18,7 +18,7 @@ static lamina_status run(const void *options, lm_task_io *io) {
 const cli_verb cli_run = {
     .name = "run",
     .operands = "MODEL INPUT...",
-    .summary = "photos, folders or .npy in; classes, boxes or tensors out; -o x.png draws",
+    .summary = "photos, folders or .npy in; classes, boxes or tensors out",
     .min_operands = 2,
     .max_operands = CLI_ANY_NUMBER,
     .flags = {cli_output_flags, flags, cli_preprocess_flags, cli_decode_flags, cli_selection_flags, cli_shape_flags,

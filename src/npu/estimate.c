@@ -88,7 +88,7 @@ static void describe_work(lm_layer *layer, const lm_npu_network *network, const 
     layer->mac_us = time.compute_cycles / processor->mhz;
     layer->cycles = round(time.cycles);
     layer->time_us = time.us;
-    layer->floor_us = layer->macs / processor->macs_per_cycle / processor->mhz;
+    layer->floor_us = layer->macs > 0 ? layer->macs / processor->macs_per_cycle / processor->mhz : NAN;
 }
 
 static lamina_status add_step(lm_report *report, const lm_npu_network *network, const lm_npu_step *step) {

@@ -16,8 +16,8 @@ typedef struct search {
     lm_report *report;
     lm_role *roles;
     double whole_us;
-    const char *model; /* as it may stand in a command */
-    bool own;          /* Lamina ran or planned it, so Lamina's flags apply */
+    const char *model, *target; /* as they may stand in a command */
+    bool own;                   /* Lamina ran or planned it, so Lamina's flags apply */
 } search;
 
 /* The layers that share a cause. */
@@ -97,11 +97,17 @@ static lamina_status report_fallback(const search *self, const cause *found, con
                                : lm_arena_printf(arena, "%d layer%s (%s)", found->count, lm_plural(found->count), ops));
     if (dragged)
         LM_ALLOCATED(subject = lm_arena_printf(arena, "%s, %d only dragged along,", subject, dragged));
-    const char *format =
-        strstr(reason, "hybrid") ? "Quantise the activations too: `lamina quantize %s --calib DIR -o OUT`."
-        : *reason ? "Replace these operators, or leave them to the host: `lamina cut %s --target NAME -o OUT`."
-                  : "`lamina estimate %s --target NAME` names the rule that each one breaks.";
-    LM_ALLOCATED(fix = lm_arena_printf(arena, format, self->model));
+    if (strstr(reason, "hybrid"))
+        fix = lm_arena_printf(arena, "Quantise the activations too: `lamina quantize %s --calib DIR -o OUT`.",
+                              self->model);
+    else if (*reason)
+        fix = lm_arena_printf(arena,
+                              "Replace these operators, or leave them to the host: `lamina cut %s --target %s -o OUT`.",
+                              self->model, self->target);
+    else
+        fix = lm_arena_printf(arena, "`lamina estimate %s --target %s` names the rule that each one breaks.",
+                              self->model, self->target);
+    LM_ALLOCATED(fix);
     return add(self, LM_FINDING_FALLBACK, found, found->time_us,
                lm_arena_printf(arena, "%s fell back to the CPU, taking %s. Cause: %s. %s", subject,
                                cost_of(self, found).text, lm_text_or(reason, "the report gives none"), fix));
@@ -180,8 +186,12 @@ static double head_share(const search *self, const cause *found) {
     int last_product = self->report->layer_count - 1;
     while (last_product >= 0 && !lm_role_multiplies(self->roles[last_product]))
         last_product--;
+    /* Where the outputs only change their layout, and no node of the model asks for it, there is no head to cut. */
+    bool has_head = false;
+    for (int i = last_product + 1; i < self->report->layer_count; i++)
+        has_head |= self->roles[i] != LM_ROLE_LAYOUT || layers[i].origin.count;
     double head_us = 0;
-    for (int i = 0; i < found->count && last_product >= 0; i++) {
+    for (int i = 0; i < found->count && last_product >= 0 && has_head; i++) {
         const int at = found->layers[i];
         if (at > last_product || (at > 0 && layers[at - 1].unit == LM_UNIT_CPU && layers[at].unit == LM_UNIT_NPU))
             head_us += lm_known_or(layers[at].time_us, 0);
@@ -203,8 +213,9 @@ static lamina_status find_layout(const search *self) {
         LM_ALLOCATED(
             fix = lm_arena_printf(report->arena,
                                   "Most of it re-lays-out the decode head. Cut the model after its last "
-                                  "convolutions and decode their outputs as they are: `lamina cut %s %s -o OUT`.",
-                                  self->model, has_accelerator(report) ? "--target NAME" : "--outputs NAMES"));
+                                  "convolutions and decode their outputs as they are: `lamina cut %s --%s %s -o OUT`.",
+                                  self->model, has_accelerator(report) ? "target" : "outputs",
+                                  has_accelerator(report) ? self->target : "NAMES"));
     else
         fix = "Export the model, and feed its input, in the layout that the device computes in, with no transposes, "
               "reshapes or slices between convolutions.";
@@ -227,10 +238,10 @@ static lamina_status find_uncosted(const search *self) {
     return add(self, LM_FINDING_UNCOSTED, &found, NAN,
                lm_arena_printf(report->arena,
                                "%d CPU node%s (%s) charged nothing, so a run takes longer than the %s stated. "
-                               "`lamina estimate %s --target NAME` counts the host's share.",
+                               "`lamina estimate %s --target %s` counts the host's share.",
                                found.count, lm_plural(found.count), ops,
                                lm_text_or(lm_as_time(lm_known_or(report->total_us, self->whole_us)).text, "cycles"),
-                               self->model));
+                               self->model, self->target));
 }
 
 static lamina_status report_slow(const search *self, const cause *found, const char *fix) {
@@ -279,12 +290,6 @@ const char *lm_word_in_command(const char *word, const char *placeholder) {
     return word && *word != '-' && !word[strspn(word, plain)] ? word : placeholder;
 }
 
-static const char *model_in_command(const char *model) {
-    const bool is_model =
-        model && (lm_ends_with(model, ".onnx") || lm_ends_with(model, ".tflite") || lm_starts_with(model, "zoo:"));
-    return lm_word_in_command(is_model ? model : NULL, "MODEL");
-}
-
 static int by_saving(const void *left, const void *right) {
     const lm_finding *a = left, *b = right;
     const double x = lm_known_or(a->saves_us, -INFINITY), y = lm_known_or(b->saves_us, -INFINITY);
@@ -302,7 +307,8 @@ lamina_status lm_report_find(lm_report *report) {
                  {LM_FINDING_FAR_FROM_FLOOR, find_slow}};
     search self = {.report = report,
                    .whole_us = lm_report_whole_us(report),
-                   .model = model_in_command(report->model),
+                   .model = lm_word_in_command(lm_names_model(report->model) ? report->model : NULL, "MODEL"),
+                   .target = lm_word_in_command(lm_report_detail(report, LM_DETAIL_TARGET), "NAME"),
                    .own = report->source == LM_SOURCE_MEASURED};
     LM_NEW(report->arena, self.roles, report->layer_count);
     for (int i = 0; i < report->layer_count; i++)

@@ -9,6 +9,9 @@
 /* The key of a detail that a measurement has when fusion was held back. */
 #define LM_DETAIL_FUSION "Fusion"
 
+/* The key of a detail that names the built-in target which the device is. */
+#define LM_DETAIL_TARGET "Target"
+
 /* Adds the findings of each kind that the report has none of, and sorts all by the time that they would save. */
 lamina_status lm_report_find(lm_report *report);
 

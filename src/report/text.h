@@ -20,6 +20,11 @@ static inline bool lm_ends_with(const char *text, const char *suffix) {
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+/* By its spelling alone. `name` may be NULL. */
+static inline bool lm_names_model(const char *name) {
+    return name && (lm_ends_with(name, ".onnx") || lm_ends_with(name, ".tflite") || lm_starts_with(name, "zoo:"));
+}
+
 static inline const char *lm_text_or(const char *text, const char *fallback) {
     return text && *text ? text : fallback;
 }

@@ -26,6 +26,6 @@ const char *lm_help_target(int index) {
     return lm_target_name(index);
 }
 
-void lm_help_entry(FILE *stream, const char *term, const char *meaning) {
-    lm_document_paragraph(&(lm_document){.out = stream, .style.width = 110, .longest_label = 34}, term, meaning);
+void lm_help_entry(FILE *stream, const char *term, int width, const char *meaning) {
+    lm_document_paragraph(&(lm_document){.out = stream, .style.width = 110, .longest_label = width}, term, meaning);
 }

@@ -10,5 +10,5 @@ const char *lm_help_preset(int index);
 const char *lm_help_report_format(int index);
 const char *lm_help_target(int index);
 
-/* Prints `term`, and `meaning` in a column beside it. */
-void lm_help_entry(FILE *stream, const char *term, const char *meaning);
+/* Prints `term` in a column that is `width` wide, and `meaning` beside it. */
+void lm_help_entry(FILE *stream, const char *term, int width, const char *meaning);

@@ -1,8 +1,12 @@
 #include "task/show.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
+#include "npu/target.h"
 #include "report/compare.h"
+#include "report/findings.h"
+#include "report/match.h"
 #include "report/read.h"
 #include "report/text.h"
 #include "task/model_report.h"
@@ -38,10 +42,27 @@ static lamina_status add_model(reading *self, const char *path, lm_report *repor
                                         report->layer_count));
 }
 
+/* So that a finding's command can be copied as it stands: "Ethos_U55_128" is the target ethos-u55. */
+static lamina_status name_target(lm_report *report) {
+    if (!report->device || report->source != LM_SOURCE_IMPORTED || lm_report_detail(report, LM_DETAIL_TARGET))
+        return LAMINA_OK;
+    const char *device, *target;
+    LM_ALLOCATED(device = lm_match_key(report->arena, report->device));
+    for (int i = 0; lm_target_name(i); i++) {
+        LM_ALLOCATED(target = lm_match_key(report->arena, lm_target_name(i)));
+        if (strncasecmp(device, target, strlen(target)) == 0)
+            return lm_report_add_detail(report, LM_DETAIL_TARGET, lm_target_name(i));
+    }
+    return LAMINA_OK;
+}
+
 static lamina_status read_report(reading *self, int operand, lm_report **report) {
     const char *path = self->options->report.task.operands.items[operand];
+    LM_REQUIRE(!lm_names_model(path), "%s is a model, not a report; `lamina profile MODEL -o report.json` makes one",
+               path);
     LM_TRY(lm_report_read(&self->arena, path, report));
     for (lm_report *series = *report; series; series = series->next) {
+        LM_TRY(name_target(series));
         if (self->options->clock_mhz.given)
             lm_report_set_clock(series, self->options->clock_mhz.value);
         if (self->graph)

@@ -43,6 +43,12 @@ def test_layout_changes_in_the_head_are_cut_off(show):
     head, body = [("a", "Conv", 10), ("t", "Transpose", 30)], [("t", "Transpose", 30), ("a", "Conv", 10)]
     assert "lamina cut" in show(own(head))["findings"][0]["text"]
     assert "lamina cut" not in show(own(body))["findings"][0]["text"]
+    already_cut = [("a", "Conv", 10), ("t", "Layout", 30, {"origin": []})]
+    assert "lamina cut" not in show(own(already_cut))["findings"][0]["text"]
+
+
+def test_a_command_names_the_target_that_the_device_is(show):
+    assert "--target ethos-u55`" in show(SAMPLES["vela_log"].text)["findings"][0]["text"]
 
 
 def test_layers_far_from_their_floor(show):
@@ -63,6 +69,11 @@ def test_groups_span_different_fusions(compare):
     sides = [(group["a"]["layers"], group["b"]["layers"], group["change_us"]) for group in result["groups"]]
     assert sides == [([0, 1], [0, 1], -3), ([3], [2], 4)]
     assert [(group["name"], group["change_us"]) for group in result["unmatched"]] == [("only", None), ("new", None)]
+
+
+def test_the_largest_change_may_be_a_layer_that_did_not_match(cli, saved):
+    first, second = own([("a", "Conv", 10)]), own([("a", "Conv", 12), ("t", "Transpose", 30)])
+    assert "Most lost   30 us, at t, which is only in B" in cli("compare", saved(first), saved(second)).stdout
 
 
 def timed(total_us, spread_us=None):

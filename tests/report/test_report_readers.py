@@ -101,6 +101,10 @@ def test_of_several_reports_the_first_is_read(show, name):
     assert rows_of(report) == SAMPLES[name].layers and any("several reports" in note for note in report["notes"])
 
 
+def test_a_model_is_not_a_report(cli, small_model):
+    assert "lamina profile" in cli("compare", small_model, small_model, status=1).stderr
+
+
 def test_standard_input(cli):
     assert "stem@biases" in cli("show", "-", input=PERFCHECK).stdout
 

@@ -108,19 +108,26 @@ static void print_result(lm_document *document, const lm_comparison *comparison)
     lm_document_line(document, "Result");
 }
 
+/* What a group adds to the difference of the totals, unless that is only noise. */
+static double contribution_us(const lm_group *group) {
+    const lm_side *sides = group->sides;
+    if (group->verdict == LM_VERDICT_WITHIN_NOISE)
+        return 0;
+    return (sides[1].count ? sides[1].time_us : 0) - (sides[0].count ? sides[0].time_us : 0);
+}
+
 /* The group whose time rose most, and the one whose time fell most. */
 static void print_extremes(lm_document *document, const lm_comparison *comparison) {
-    for (int sign = 1; sign >= -1; sign -= 2) {
+    for (int sign = 1; sign >= -1 && comparison->matched_count && comparison->total.verdict; sign -= 2) {
         const lm_group *most = NULL;
-        for (const lm_group *group = comparison->groups; group < comparison->groups + comparison->matched_count;
-             group++)
-            if (group->verdict != LM_VERDICT_WITHIN_NOISE &&
-                sign * lm_group_change_us(group) > (most ? sign * lm_group_change_us(most) : 0))
+        for (const lm_group *group = comparison->groups; group < comparison->groups + comparison->group_count; group++)
+            if (sign * contribution_us(group) > (most ? sign * contribution_us(most) : 0))
                 most = group;
         if (!most)
             continue;
-        lm_document_fact(document, "", lm_as_time(fabs(lm_group_change_us(most))).text, "");
+        lm_document_fact(document, "", lm_as_time(fabs(contribution_us(most))).text, "");
         lm_document_fact(document, "at ", most->name, "");
+        lm_document_fact(document, "which is only in ", most->sides[sign < 0].count ? NULL : side_names[sign > 0], "");
         lm_document_line(document, sign > 0 ? "Most lost" : "Most won");
     }
 }
