@@ -133,6 +133,10 @@ void lm_arena_adopt(lm_arena *arena, lm_arena *other) {
     while (*end)
         end = &(*end)->next;
     *end = other->used;
+    for (const lm_arena_block *block = other->used; block; block = block->next) {
+        arena->capacity += block->capacity;
+        other->capacity -= block->capacity;
+    }
     other->used = NULL;
 }
 

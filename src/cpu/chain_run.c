@@ -18,8 +18,8 @@ static bool is_flat(const block *at, int64_t row_stride, int64_t size) {
 }
 
 static bool is_usable(const block *at, lm_plane plane, int64_t size) {
-    return (at->columns == 1 || plane.column == size) &&
-           (is_flat(at, plane.row, size) || (at->columns >= WIDE_COLUMNS && plane.row));
+    const bool fills_vectors = at->columns >= WIDE_COLUMNS || at->columns % (size == 1 ? 32 : 16) == 0;
+    return (at->columns == 1 || plane.column == size) && (is_flat(at, plane.row, size) || (fills_vectors && plane.row));
 }
 
 static lm_rows load(const block *at, const lm_instruction *code, lm_rows spare) {
@@ -43,11 +43,6 @@ static void compute_rows(const block *at, const lm_instruction *code, lm_rows to
     switch (code->opcode) {
     case LM_FROM_HALVES: EACH_ROW kernels->from_halves((float *)to.data, (const uint16_t *)from.data, count); break;
     case LM_TO_HALVES: EACH_ROW kernels->to_halves((uint16_t *)to.data, (const float *)from.data, count); break;
-    case LM_LOOKUP: EACH_ROW kernels->lookup(code->table, (uint8_t *)to.data, (const uint8_t *)from.data, count); break;
-    case LM_UNARY:
-        EACH_ROW kernels->unary(code->unary, code->alpha, code->beta, (float *)to.data, (const float *)from.data,
-                                count);
-        break;
     default:
         EACH_ROW kernels->binary(code->binary, (float *)to.data, floats_of(at, code->in[LM_FIRST], row),
                                  floats_of(at, code->in[LM_SECOND], row), count);
@@ -66,6 +61,10 @@ static void compute(const block *at, const lm_instruction *code, lm_rows to) {
     const int64_t rows = is_one_row ? 1 : at->rows, columns = is_one_row ? at->rows * at->columns : at->columns;
     if (code->opcode == LM_CONVERT) {
         at->kernels->convert(&code->to, to, &code->from, at->value[code->in[LM_FIRST]], rows, columns);
+    } else if (code->opcode == LM_LOOKUP) {
+        at->kernels->lookup(code->table, to, at->value[code->in[LM_FIRST]], rows, columns);
+    } else if (code->opcode == LM_UNARY) {
+        at->kernels->unary(code->unary, code->alpha, code->beta, to, at->value[code->in[LM_FIRST]], rows, columns);
     } else if (code->opcode == LM_AFFINE) {
         lm_affine affine = code->affine;
         affine.x.rows = at->value[code->in[LM_FIRST]];
@@ -114,20 +113,38 @@ static bool transposes(const lm_chain *chain, const lm_plane *planes) {
     return false;
 }
 
+/* One operation on operands that are usable as they lie needs no scratch, and so no blocks. */
+static bool is_direct(const block *whole) {
+    const lm_chain *chain = whole->chain;
+    const lm_instruction *last = lm_instruction_at(chain, chain->length);
+    for (const lm_instruction *code = chain->code; code < last; code++)
+        if (code->opcode != LM_SCALAR &&
+            (code->opcode != LM_LOAD || !is_usable(whole, whole->planes[code->operand], code->size)))
+            return false;
+    return last->opcode != LM_LOAD && is_usable(whole, whole->planes[0], last->size);
+}
+
 /* To transpose, blocks are tall enough to read whole cache lines, and cover a band that stays in cache. */
 void lm_chain_run(const lm_chain *chain, const lm_kernels *kernels, const lm_plane *planes, int64_t rows,
                   int64_t columns, char *scratch) {
-    const bool goes_down = rows > 1 && columns > TRANSPOSED_COLUMNS && transposes(chain, planes);
-    const int64_t width = lm_min(columns, goes_down ? TRANSPOSED_COLUMNS : LM_CHAIN_BLOCK),
-                  height = LM_CHAIN_BLOCK / width;
-    const int64_t band = goes_down ? TRANSPOSED_BAND : columns;
     block at; /* an initialiser would clear all the values */
     at.chain = chain;
     at.kernels = kernels;
     at.planes = planes;
     at.scratch = scratch;
-    at.height = height;
     at.value[0] = (lm_rows){0};
+    at.top = at.left = 0;
+    at.height = at.rows = rows;
+    at.columns = columns;
+    if (is_direct(&at)) {
+        run_block(&at, true);
+        return;
+    }
+    const bool goes_down = rows > 1 && columns > TRANSPOSED_COLUMNS && transposes(chain, planes);
+    const int64_t width = lm_min(columns, goes_down ? TRANSPOSED_COLUMNS : LM_CHAIN_BLOCK),
+                  height = LM_CHAIN_BLOCK / width;
+    const int64_t band = goes_down ? TRANSPOSED_BAND : columns;
+    at.height = height;
     for (int64_t start = 0; start < columns; start += band)
         for (at.top = 0; at.top < rows; at.top += height)
             for (at.left = start; at.left < lm_min(start + band, columns); at.left += width) {

@@ -268,11 +268,13 @@ typedef enum lm_line_op {
     LM_LINE_SUM,           /* times alpha */
     LM_LINE_EXTREME,       /* the greatest for an alpha of 1 and the least for -1; a NaN beats every number */
     LM_LINE_EXTREME_PLACE, /* the first index of that, as a float */
+    LM_LINE_LEVEL_PLACE,   /* the same in one pass, for whole numbers under 256 in size and up to LM_MOST_LEVELS of them
+                            */
     LM_LINE_SOFTMAX,       /* of the line times alpha, which is positive */
     LM_LINE_NORMALISE,     /* with alpha added to the variance, then a scale and a bias for each place */
 } lm_line_op;
 
-enum { LM_LINE_GROUP = 16 };
+enum { LM_LINE_GROUP = 16, LM_MOST_LEVELS = 1 << 14 };
 
 /* Gives a line, or one value, for each line of floats. Its results are the same bits on every instruction set. */
 typedef struct lm_line_function {
@@ -310,8 +312,8 @@ typedef struct lm_kernels {
     void (*interleave_bytes)(char *to, lm_rows planes, int64_t pixels);
     /* Widens `range`, a least and a greatest value, to hold the floats. NaNs are passed over. */
     void (*widen_range)(float range[2], lm_rows from, int64_t rows, int64_t columns);
-    void (*lookup)(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count);
-    void (*unary)(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count);
+    void (*lookup)(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns);
+    void (*unary)(lm_unary op, float alpha, float beta, lm_rows to, lm_rows from, int64_t rows, int64_t columns);
     void (*binary)(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count);
     void (*affine)(const lm_affine *affine, lm_rows to, int64_t rows, int64_t columns);
     void (*from_halves)(float *to, const uint16_t *from, int64_t count);

@@ -34,9 +34,13 @@ static block block_of(const lines_step *step, const side *which, lm_plane lines,
     return (block){{lines.data, which->stride, lines.row}, which->length, count, lm_round_up(count, LM_LINE_GROUP)};
 }
 
+static bool gives_places(const lines_step *step) {
+    return step->function.op == LM_LINE_EXTREME_PLACE || step->function.op == LM_LINE_LEVEL_PLACE;
+}
+
 static bool is_in_place(const lines_step *step, const side *which, const block *b) {
     return step->as_rows && which->encoding.storage == LM_STORE_REAL && (b->memory.column == 4 || b->columns == 1) &&
-           (which == &step->in || step->function.op != LM_LINE_EXTREME_PLACE);
+           (which == &step->in || !gives_places(step));
 }
 
 static const lm_encoding reals = {.storage = LM_STORE_REAL, .scale = 1};
@@ -64,7 +68,7 @@ static void load(const side *in, const lm_kernels *kernels, const block *b, char
 static void store(const lines_step *step, const lm_kernels *kernels, const block *b, char *tile, char *spare) {
     const int64_t count = b->rows * b->pitch, size = step->out.size;
     char *stored = spare;
-    if (step->function.op == LM_LINE_EXTREME_PLACE) {
+    if (gives_places(step)) {
         for (int64_t i = 0; i < count && size == 8; i++)
             ((int64_t *)stored)[i] = (int64_t)((const float *)tile)[i];
         for (int64_t i = 0; i < count && size == 4; i++)
@@ -196,6 +200,10 @@ lamina_status lm_plan_lines(lm_planner *planner, const lm_node *node, bool *plan
     LM_NEW(planner->arena, step, 1);
     step->function = function;
     LM_TRY(connect(planner, node, &span, step));
+    if (gives_indices && input->quant.count && input->quant.scale[0] > 0 && span.length <= LM_MOST_LEVELS) {
+        step->function.op = LM_LINE_LEVEL_PLACE;
+        step->in.encoding.scale = 1;
+    }
     /* The two ways sum in different orders. Fusing can change a layout, which must not change an integer. */
     const bool prefers_rows =
         step->in.stride == step->in.size || output->quant.count || function.op == LM_LINE_NORMALISE;

@@ -18,15 +18,19 @@ static void combine(const lm_kernels *kernels, lm_binary op, float *to, const fl
     kernels->binary(op, to, (lm_floats){a, false}, (lm_floats){b, false}, count);
 }
 
+static void activate(const lm_kernels *kernels, lm_unary op, float *to, const float *from, int64_t count) {
+    kernels->unary(op, 0, 0, (lm_rows){(char *)to, 0}, (lm_rows){(char *)from, 0}, 1, count);
+}
+
 /* The gates are input, output, forget and cell. */
 static void lstm_step(const lm_kernels *kernels, int64_t units, float *gates, float *hidden, float *cell) {
     float *output = gates + units, *forget = output + units, *fresh = forget + units;
-    kernels->unary(LM_UNARY_SIGMOID, 0, 0, gates, gates, 3 * units);
-    kernels->unary(LM_UNARY_TANH, 0, 0, fresh, fresh, units);
+    activate(kernels, LM_UNARY_SIGMOID, gates, gates, 3 * units);
+    activate(kernels, LM_UNARY_TANH, fresh, fresh, units);
     combine(kernels, LM_BINARY_MUL, fresh, fresh, gates, units);
     combine(kernels, LM_BINARY_MUL, cell, cell, forget, units);
     combine(kernels, LM_BINARY_ADD, cell, cell, fresh, units);
-    kernels->unary(LM_UNARY_TANH, 0, 0, hidden, cell, units);
+    activate(kernels, LM_UNARY_TANH, hidden, cell, units);
     combine(kernels, LM_BINARY_MUL, hidden, hidden, output, units);
 }
 
@@ -34,10 +38,10 @@ static void lstm_step(const lm_kernels *kernels, int64_t units, float *gates, fl
 static void gru_step(const lm_kernels *kernels, int64_t units, float *gates, float *hidden, const float *from_state) {
     float *reset = gates + units, *fresh = reset + units;
     combine(kernels, LM_BINARY_ADD, gates, gates, from_state, 2 * units);
-    kernels->unary(LM_UNARY_SIGMOID, 0, 0, gates, gates, 2 * units);
+    activate(kernels, LM_UNARY_SIGMOID, gates, gates, 2 * units);
     combine(kernels, LM_BINARY_MUL, reset, reset, from_state + 2 * units, units);
     combine(kernels, LM_BINARY_ADD, fresh, fresh, reset, units);
-    kernels->unary(LM_UNARY_TANH, 0, 0, fresh, fresh, units);
+    activate(kernels, LM_UNARY_TANH, fresh, fresh, units);
     combine(kernels, LM_BINARY_SUB, hidden, hidden, fresh, units);
     combine(kernels, LM_BINARY_MUL, hidden, hidden, gates, units);
     combine(kernels, LM_BINARY_ADD, hidden, hidden, fresh, units);

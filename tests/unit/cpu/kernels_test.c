@@ -331,7 +331,8 @@ KERNEL_TEST(lookups, 600) {
         table[i] = (uint8_t)draw(0, 255);
     for (int i = 0; i < count; i++)
         from[i] = index[i] = (uint8_t)draw(0, 255);
-    checked->lookup(table, to, from, count);
+    const int rows = count % 3 ? 1 : 3, columns = count / rows;
+    checked->lookup(table, (lm_rows){(char *)to, columns}, (lm_rows){(char *)from, columns}, rows, columns);
     for (int i = 0; i < count; i++)
         require(to[i] == table[index[i]], "byte %d of %d is wrong", i, count);
 }
@@ -364,7 +365,7 @@ KERNEL_TEST(unary_functions, 140) {
     const float reach = one_in(2) ? 1 : 12, alpha = draw_float(0.1f, 0.5f), beta = draw_float(0.5f, 1);
     float *from = guarded_floats(count, draw_special, -reach, reach), *to = guarded(4 * count);
     for (lm_unary op = 0; op <= LM_UNARY_TANH; op++) {
-        checked->unary(op, alpha, beta, to, from, count);
+        checked->unary(op, alpha, beta, (lm_rows){(char *)to, 0}, (lm_rows){(char *)from, 0}, 1, count);
         for (int i = 0; i < count; i++) {
             const float expected = (float)unary_of(op, alpha, beta, from[i]);
             require(is_near(to[i], expected, 2e-6 * fabsf(expected) + 3e-7), "function %d of %.9g is %.9g, not %.9g",

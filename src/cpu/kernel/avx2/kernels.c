@@ -1,6 +1,7 @@
 #define ISA_NAME "avx2"
 
 #include "cpu/kernel/avx2/primitives.h"
+#include "cpu/kernel/template/lookup.h"
 
 /* A shuffle looks up 16 entries, and gives zero for a negative index. Each piece is held XORed with the one before, so
  * the pieces up to a byte's own XOR to its entry. The table's two halves share their indices. */
@@ -17,7 +18,7 @@ INLINE vfloat look_up(const __m256i piece[16], vfloat bytes) {
     return (vfloat)_mm256_blendv_epi8(low, high, (__m256i)bytes);
 }
 
-static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count) {
+static void lookup(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns) {
     __m256i piece[16];
     LM_UNROLL
     for (size_t i = 0; i < 16; i++) {
@@ -25,11 +26,7 @@ static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, i
         if (i % 8)
             piece[i] ^= _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * (i - 1))));
     }
-    int64_t i = 0;
-    for (; i + VECTOR <= count; i += VECTOR)
-        v_store(to + i, look_up(piece, v_load(from + i)));
-    for (; i < count; i++)
-        to[i] = table[from[i]];
+    LOOK_UP_ROWS(look_up, piece, to, from, rows, columns)
 }
 
 #include "cpu/kernel/avx2/split.h"

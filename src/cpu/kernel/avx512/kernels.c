@@ -17,8 +17,8 @@ INLINE vword look_up_words(const __m512i quarter[4], vword index) {
     return pairs >> (index << 3 & 8);
 }
 
-INLINE __m512i look_up(const __m512i quarter[4], __m512i bytes) {
-    return (__m512i)((look_up_words(quarter, (vword)bytes) & 0xff) | look_up_words(quarter, (vword)bytes >> 8) << 8);
+INLINE vfloat look_up(const __m512i quarter[4], vfloat bytes) {
+    return (vfloat)((look_up_words(quarter, (vword)bytes) & 0xff) | look_up_words(quarter, (vword)bytes >> 8) << 8);
 }
 
 LOOKUP_KERNEL(look_up)

@@ -8,7 +8,7 @@
 
 #include <immintrin.h>
 
-#include "cpu/kernel/template/vector.h"
+#include "cpu/kernel/template/lookup.h"
 
 /* From 1 to 64 bytes. */
 INLINE __mmask64 first_bytes(int64_t bytes) {
@@ -95,11 +95,8 @@ INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high) {
 
 /* Defines `lookup` from a function of the table, as four vectors, and a vector of bytes. */
 #define LOOKUP_KERNEL(look_up) \
-    static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count) { \
+    static void lookup(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns) { \
         const __m512i quarter[] = {(__m512i)v_load(table), (__m512i)v_load(table + 64), (__m512i)v_load(table + 128), \
                                    (__m512i)v_load(table + 192)}; \
-        for (; count >= VECTOR; count -= VECTOR, to += VECTOR, from += VECTOR) \
-            v_store(to, (vfloat)look_up(quarter, (__m512i)v_load(from))); \
-        if (count) \
-            v_store_masked(to, (vfloat)look_up(quarter, (__m512i)v_load_masked(from, count)), count); \
+        LOOK_UP_ROWS(look_up, quarter, to, from, rows, columns) \
     }

@@ -5,19 +5,19 @@
 
 #include "cpu/kernel/levels.h"
 #include "cpu/kernel/template/all.h"
+#include "cpu/kernel/template/lookup.h"
 
 /* An index past a quarter's 64 entries leaves its byte as it was. */
-static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count) {
-    const uint8x16x4_t first = vld1q_u8_x4(table), second = vld1q_u8_x4(table + 64);
-    const uint8x16x4_t third = vld1q_u8_x4(table + 128), fourth = vld1q_u8_x4(table + 192);
-    int64_t i = 0;
-    for (; i + VECTOR <= count; i += VECTOR) {
-        const uint8x16_t index = vld1q_u8(from + i);
-        const uint8x16_t low = vqtbx4q_u8(vqtbl4q_u8(first, index), second, index ^ 64);
-        vst1q_u8(to + i, low | vqtbx4q_u8(vqtbl4q_u8(third, index ^ 128), fourth, index ^ 192));
-    }
-    for (; i < count; i++)
-        to[i] = table[from[i]];
+INLINE vfloat look_up(const uint8x16x4_t quarter[4], vfloat bytes) {
+    const uint8x16_t index = (uint8x16_t)bytes;
+    const uint8x16_t low = vqtbx4q_u8(vqtbl4q_u8(quarter[0], index), quarter[1], index ^ 64);
+    return (vfloat)(low | vqtbx4q_u8(vqtbl4q_u8(quarter[2], index ^ 128), quarter[3], index ^ 192));
+}
+
+static void lookup(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns) {
+    const uint8x16x4_t quarter[] = {vld1q_u8_x4(table), vld1q_u8_x4(table + 64), vld1q_u8_x4(table + 128),
+                                    vld1q_u8_x4(table + 192)};
+    LOOK_UP_ROWS(look_up, quarter, to, from, rows, columns)
 }
 
 void lm_add_neon(lm_kernels *kernels) {

@@ -67,9 +67,10 @@ INLINE vbyte v_clamp_bytes(vbyte value, vbyte low, vbyte high) {
     EACH_LANE(vbyte, (uint8_t)lm_clamp(value[i], low[i], high[i]));
 }
 
-static void lookup(const uint8_t table[256], uint8_t *to, const uint8_t *from, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        to[i] = table[from[i]];
+static void lookup(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns) {
+    for (; rows > 0; rows--, to.data += to.stride, from.data += from.stride)
+        for (int64_t i = 0; i < columns; i++)
+            to.data[i] = (char)table[(uint8_t)from.data[i]];
 }
 
 #include "cpu/kernel/template/all.h"

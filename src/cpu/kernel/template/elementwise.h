@@ -35,9 +35,12 @@ INLINE void unary_loop(lm_unary op, float alpha, float beta, float *to, const fl
         v_store_part(to + i, apply_unary(op, alpha, beta, v_load_part(from + i, 4 * (count - i))), 4 * (count - i));
 }
 
-static void unary(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count) {
+static void unary(lm_unary op, float alpha, float beta, lm_rows to, lm_rows from, int64_t rows, int64_t columns) {
 #define UNARY(name) \
-    case name: unary_loop(name, alpha, beta, to, from, count); break
+    case name: \
+        for (; rows > 0; rows--, to.data += to.stride, from.data += from.stride) \
+            unary_loop(name, alpha, beta, (float *)to.data, (const float *)from.data, columns); \
+        break
     switch (op) {
         UNARY(LM_UNARY_ABS);
         UNARY(LM_UNARY_CLAMP);

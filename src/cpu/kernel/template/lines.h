@@ -21,8 +21,18 @@ typedef struct line_walk {
     int count; /* of rows */
 } line_walk;
 
-/* The first three find a greatest term, the next three a sum, and the last two nothing. */
-typedef enum line_pass { PEAK, SIGNED_PEAK, FIRST_MATCH, TOTAL, SQUARES, EXPONENTIALS, SHARES, AFFINE } line_pass;
+/* The first four find a greatest term, the next three a sum, and the last two nothing. */
+typedef enum line_pass {
+    PEAK,
+    SIGNED_PEAK,
+    FIRST_MATCH,
+    MARKED_PEAK,
+    TOTAL,
+    SQUARES,
+    EXPONENTIALS,
+    SHARES,
+    AFFINE
+} line_pass;
 
 /* For x up to 0, with the same roundings everywhere. */
 INLINE vfloat v_exp2_exactly(vfloat x) {
@@ -52,6 +62,8 @@ INLINE vfloat line_term(line_pass pass, const line_walk *line, vfloat x, int64_t
     switch (pass) {
     case SIGNED_PEAK: return x * how->alpha;
     case FIRST_MATCH: return v_select((x * how->alpha == a) | (x != x), -place, v_splat(-INFINITY));
+    case MARKED_PEAK:
+        return v_mul_add(x, v_splat(how->alpha), place * (-0.5f / LM_MOST_LEVELS)); /* the place is its fraction */
     case SQUARES: return (x - a) * (x - a);
     case EXPONENTIALS: return v_exp2_exactly((x - a) * (how->alpha * LOG2_E));
     case SHARES: return x * a;
@@ -181,6 +193,11 @@ INLINE void line_apply(const line_walk *line) {
             line_give(line, a, alpha);
         else
             line_give(line, line_sweep(FIRST_MATCH, line, a, b), -1);
+        break;
+    case LM_LINE_LEVEL_PLACE:
+        a = line_sweep(MARKED_PEAK, line, a, b);
+        EACH_PART(v) a.part[v] = a.part[v] + LM_ROUNDING_BIAS - LM_ROUNDING_BIAS - a.part[v];
+        line_give(line, a, 2 * LM_MOST_LEVELS);
         break;
     case LM_LINE_SOFTMAX:
         a = line_sweep(EXPONENTIALS, line, line_sweep(PEAK, line, a, b), b);
