@@ -58,6 +58,5 @@ lamina_status lm_npu_plan(lm_arena *arena, const lm_target *target, const lm_gra
     LM_TRY(lm_npu_partition(network));
     LM_TRY(lm_npu_fuse(network));
     LM_TRY(lm_npu_place(network));
-    lm_npu_count(network);
-    return LAMINA_OK;
+    return lm_npu_count(network);
 }

@@ -7,6 +7,7 @@
 
 typedef struct lm_operation lm_operation;
 typedef struct lm_npu_step lm_npu_step;
+typedef struct lm_memo lm_memo;
 
 /* Any tensor, seen as images. Counts are doubles, so that their products cannot overflow. */
 typedef struct lm_extent {
@@ -89,6 +90,7 @@ typedef struct lm_supposition {
     bool quantised;       /* to int8, as the target wants it */
     const bool *cut_off;  /* by node index: these are left to the host */
     const bool *replaced; /* by node index: these become operators of the same size that the target takes */
+    lm_memo *memos;       /* from an earlier plan of the same graph and target, to save time */
 } lm_supposition;
 
 typedef struct lm_npu_network {

@@ -40,7 +40,7 @@ lm_value *lm_buffer_of(lm_value *value);
 /* In order, after the partitioner: */
 lamina_status lm_npu_fuse(lm_npu_network *network);  /* makes the steps */
 lamina_status lm_npu_place(lm_npu_network *network); /* decides which tensors stay on the chip */
-void lm_npu_count(lm_npu_network *network);          /* sets each step's work */
+lamina_status lm_npu_count(lm_npu_network *network); /* sets each step's work */
 
 /* All of the above, from an inferred graph. */
 lamina_status lm_npu_plan(lm_arena *arena, const lm_target *target, const lm_graph *graph, lm_supposition supposed,

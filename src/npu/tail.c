@@ -4,6 +4,7 @@
 lamina_status lm_npu_suppose(const lm_npu_network *network, lm_supposition supposed, lm_npu_time *time) {
     lm_arena arena = {0};
     lm_npu_network changed;
+    supposed.memos = network->supposed.memos;
     const lamina_status status = lm_npu_plan(&arena, network->target, network->graph, supposed, &changed);
     if (status == LAMINA_OK)
         *time = lm_npu_time_of(&changed);

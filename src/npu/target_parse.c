@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "npu/target.h"
 
 typedef enum field_kind {
@@ -153,6 +154,8 @@ typedef struct parser {
     lm_target *target;
     const char *keys[LM_MAX_FIELD_DEPTH + 2]; /* the way to the value in hand; after a failure, to the fault */
     int depth;
+    lm_map kinds; /* by name, to the name's place in `kind_names` */
+    const char *kind_names[LM_KIND_COUNT];
 } parser;
 
 static lamina_status enter(parser *self, const char *key) {
@@ -201,11 +204,9 @@ static lamina_status read_ops(parser *self, const json_t *list, bool **ops) {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = json_string_value(json_array_get(list, i));
         LM_REQUIRE(name, "expected a list of operators");
-        int kind = LM_OP_FUSED + 1;
-        while (kind < LM_KIND_COUNT && strcmp(name, lm_kind_name(kind)) != 0)
-            kind++;
-        LM_REQUIRE(kind < LM_KIND_COUNT, "'%s' is not an operator", name);
-        (*ops)[kind] = true;
+        const char **known = (const char **)lm_map_get(&self->kinds, name);
+        LM_REQUIRE(known, "'%s' is not an operator", name);
+        (*ops)[known - self->kind_names] = true;
     }
     return LAMINA_OK;
 }
@@ -342,6 +343,10 @@ static lamina_status check_engines(const lm_processor *processor, const char *ke
 
 lamina_status lm_target_parse(lm_arena *arena, json_t *document, lm_target *target) {
     parser self = {.arena = arena, .target = target};
+    for (int kind = LM_OP_FUSED + 1; kind < LM_KIND_COUNT; kind++) {
+        self.kind_names[kind] = lm_kind_name(kind);
+        LM_TRY(lm_map_put(&self.kinds, arena, self.kind_names[kind], (void *)&self.kind_names[kind]));
+    }
     const lamina_status status = read_object(&self, document, target_fields, target, NULL);
     const char *path = "";
     for (int i = 0; i < self.depth; i++)

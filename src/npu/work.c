@@ -1,12 +1,12 @@
 /* The work in a step: tiles on the array, and bytes on each bus. */
-#include "npu/steps.h"
+#include "npu/blocks.h"
 
-/* The part of an output that is made at once, and the input that it needs. */
-typedef struct block {
-    double rows, columns, channels;
-    double input_pixels, input_channels;
-    double places; /* how many cover an image */
-} block;
+/* The slow parts of counting a node's work, kept for when the network is planned again with a change supposed. */
+struct lm_memo {
+    const lm_engine *engine;
+    lm_block block;
+    double packed_size;
+};
 
 static double kernel_passes(const lm_engine *engine, const lm_loops *loops) {
     return ceil(ceil(loops->kernel[0] / engine->kernel) * ceil(loops->kernel[1] / engine->kernel) / engine->taps);
@@ -47,73 +47,6 @@ static void choose_engine(const lm_processor *processor, lm_npu_step *step) {
     }
 }
 
-static double span(const lm_loops *loops, int axis, double outputs) {
-    const double reach = (loops->kernel[axis] - 1) * loops->dilation[axis] + 1;
-    return loops->transposed ? ceil((outputs + reach - 1) / loops->stride[axis])
-                             : (outputs - 1) * loops->stride[axis] + reach;
-}
-
-static double input_passes(const lm_npu_step *step, const block *shape) {
-    return step->loops.inputs > 1 ? ceil(step->loops.output.channels / step->loops.groups / shape->channels) : 1;
-}
-
-/* The elements that blocks of this shape fetch for one image, inputs and weights together. */
-static double fetched(const lm_npu_step *step, const block *shape) {
-    const lm_extent output = step->loops.output;
-    return shape->input_pixels * output.rows * output.columns / (shape->rows * shape->columns) *
-               step->inputs[0]->extent.channels * input_passes(step, shape) +
-           step->lead->weights * shape->places;
-}
-
-/* The widest block of these rows and channels that the buffers hold; one of no columns if there is none. */
-static block widest_block(const lm_processor *processor, const lm_npu_step *step, const lm_buffer_split *split,
-                          double rows, double channels) {
-    const lm_loops *loops = &step->loops;
-    const lm_engine *engine = step->work.engine;
-    block shape = {.rows = rows, .channels = channels};
-    shape.input_channels =
-        loops->inputs > 1 ? fmin(lm_padded(loops->inputs, processor->layout.granule), engine->inputs * engine->taps)
-                          : channels;
-    const double height = lm_padded(span(loops, 0, rows), engine->rows);
-    const double width = floor(split->inputs / shape.input_channels / height / engine->columns) * engine->columns;
-    const double fed = loops->transposed ? width : floor((width - span(loops, 1, 1)) / loops->stride[1]) + 1;
-    const double most = fmin(fmin(fed, split->outputs / channels / rows), processor->blocks.columns);
-    shape.columns =
-        fmin(floor(most / engine->columns) * engine->columns, lm_padded(loops->output.columns, engine->columns));
-    if (shape.columns < 1)
-        return (block){0};
-    const double across = ceil(loops->output.columns / shape.columns);
-    shape.columns = lm_padded(loops->output.columns / across, engine->columns);
-    shape.places = across * ceil(loops->output.rows / rows);
-    shape.input_pixels = height * lm_padded(span(loops, 1, shape.columns), engine->columns);
-    return shape;
-}
-
-/* The block that fetches least. Where there is none, the step is one block that reads each input once. */
-static block choose_block(const lm_processor *processor, const lm_npu_step *step) {
-    const lm_extent output = step->loops.output;
-    const lm_engine *engine = step->work.engine;
-    const double lanes = processor->layout.lanes, deepest = lm_padded(output.channels, engine->outputs);
-    const int row_steps = (int)(fmin(processor->blocks.rows, lm_padded(output.rows, engine->rows)) / engine->rows);
-    const int depth_steps = (int)ceil(fmin(processor->blocks.channels, deepest) / lanes);
-    block best = {0};
-    double least = INFINITY;
-    for (int s = 0; s < processor->blocks.splits.count; s++)
-        for (int d = 1; d <= depth_steps; d++)
-            for (int r = 1; r <= row_steps; r++) {
-                const block shape = widest_block(processor, step, &processor->blocks.splits.items[s], r * engine->rows,
-                                                 fmin(d * lanes, deepest));
-                if (!shape.columns)
-                    break;
-                const double cost = fetched(step, &shape);
-                if (cost < least) {
-                    least = cost;
-                    best = shape;
-                }
-            }
-    return best;
-}
-
 /* Bytes per weight under an entropy coder, judged from a sample. */
 static double packed_size(const lm_tensor *weights) {
     enum { RUNS = 16, RUN = 64 };
@@ -125,10 +58,10 @@ static double packed_size(const lm_tensor *weights) {
     for (int64_t start = 0; start < count; start += step)
         for (int64_t i = start; i < lm_min(start + RUN, count); i++, total++)
             counts[((const uint8_t *)weights->data)[i]]++;
-    double bits = 0;
+    double repeats = 0;
     for (int i = 0; i < LM_COUNT(counts); i++)
-        bits += counts[i] ? (double)counts[i] / total * log2((double)total / counts[i]) : 0;
-    return bits / 8;
+        repeats += counts[i] > 1 ? counts[i] * (double)log2f((float)counts[i]) : 0;
+    return total ? fmax(0, log2(total) - repeats / total) / 8 : 0;
 }
 
 static double in_bursts(const lm_bus *bus, double bytes, double run) {
@@ -150,7 +83,7 @@ static double transfer(const lm_processor *processor, lm_work *work, lm_value *v
     return bytes;
 }
 
-static void count_weights(const lm_processor *processor, lm_npu_step *step, const block *shape) {
+static void count_weights(const lm_processor *processor, lm_npu_step *step, const lm_block *shape, double packing) {
     const lm_operation *lead = step->lead;
     const lm_loops *loops = &step->loops;
     const lm_engine *engine = step->work.engine;
@@ -166,7 +99,7 @@ static void count_weights(const lm_processor *processor, lm_npu_step *step, cons
         return;
     }
     const double places = shape->places * loops->output.batch;
-    work->weight_bytes = lead->weights * size * (processor->weights.compressed ? packed_size(lead->weight_data) : 1);
+    work->weight_bytes = lead->weights * size * packing;
     work->buffered_weight_bytes = places * work->weight_bytes;
     work->constants = processor->weights.channel_bytes * loops->output.channels;
     work->weights_fed = places * lm_padded(loops->output.channels, engine->outputs) *
@@ -174,38 +107,55 @@ static void count_weights(const lm_processor *processor, lm_npu_step *step, cons
                         engine->kernel * engine->kernel;
 }
 
-static void count_step(const lm_processor *processor, lm_npu_step *step) {
+static lm_memo recall(const lm_processor *processor, const lm_npu_step *step, lm_memo *memos) {
+    const lm_operation *lead = step->lead;
+    const bool slides = lead->macs > 0 || (!isnan(step->traits.of[LM_HAS_PADDING]) && step->traits.kind != LM_OP_PAD);
+    if (step->is_stage || !slides)
+        return (lm_memo){0};
+    if (memos[lead->index].engine != step->work.engine)
+        memos[lead->index] = (lm_memo){step->work.engine, lm_choose_block(processor, step),
+                                       processor->weights.compressed ? packed_size(lead->weight_data) : 1};
+    return memos[lead->index];
+}
+
+static void count_step(const lm_processor *processor, lm_npu_step *step, lm_memo *memos) {
     const lm_loops *loops = &step->loops;
     lm_work *work = &step->work;
     choose_engine(processor, step);
-    const bool slides = !step->is_stage && (step->lead->macs > 0 || !isnan(step->traits.of[LM_HAS_PADDING]));
-    block shape = slides && step->traits.kind != LM_OP_PAD ? choose_block(processor, step) : (block){0};
+    const lm_memo memo = recall(processor, step, memos);
+    lm_block shape = memo.block;
     const bool blocked = shape.columns > 0;
     if (!blocked) {
         const double channels =
             fmin(lm_padded(loops->output.channels, processor->layout.granule), processor->blocks.channels);
-        shape = (block){.columns = INFINITY, .channels = channels, .input_channels = channels, .places = 1};
+        shape = (lm_block){.columns = INFINITY,
+                           .input_columns = INFINITY,
+                           .channels = channels,
+                           .input_channels = channels,
+                           .places = 1};
     }
     for (int i = 0; i < step->input_count; i++) {
         lm_value *input = step->inputs[i];
         const lm_extent extent = input->extent;
         double pixels = lm_pixels(extent);
         if (blocked && i == 0)
-            pixels = extent.batch * fmin(shape.input_pixels, extent.rows * extent.columns) * shape.places *
-                     input_passes(step, &shape);
-        work->bytes_read += transfer(processor, work, input, pixels, shape.input_channels,
-                                     blocked ? span(loops, 1, shape.columns) : INFINITY);
+            pixels =
+                extent.batch * fmin(shape.input_pixels, extent.rows * extent.columns) * shape.places * shape.passes;
+        work->bytes_read += transfer(processor, work, input, pixels, shape.input_channels, shape.input_columns);
     }
     for (int i = 0; i < step->output_count; i++)
         work->bytes_written += transfer(processor, work, step->outputs[i], lm_pixels(step->outputs[i]->extent),
                                         fmin(shape.channels, processor->layout.lanes), shape.columns);
-    count_weights(processor, step, &shape);
+    count_weights(processor, step, &shape, memo.packed_size);
 }
 
-void lm_npu_count(lm_npu_network *network) {
+lamina_status lm_npu_count(lm_npu_network *network) {
+    if (!network->supposed.memos)
+        LM_NEW(network->arena, network->supposed.memos, network->graph->node_count);
     for (int i = 0; i < network->step_count; i++) {
         lm_npu_step *step = network->steps[i];
         if (!step->is_view && step->lead->costed && lm_elements(step->loops.output) > 0)
-            count_step(lm_processor_of(network->target, step), step);
+            count_step(lm_processor_of(network->target, step), step, network->supposed.memos);
     }
+    return LAMINA_OK;
 }
