@@ -21,7 +21,7 @@ typedef struct lm_observation {
 } lm_observation;
 
 /* Takes the times from a report of the observation's network, matching rows by the names of nodes or tensors. */
-lamina_status lm_observe_report(lm_observation *observation, const lm_report *report);
+lamina_status lm_observe_report(lm_observation *self, const lm_report *report);
 
 /* Sets the target's coefficients and its errors. Each left-out error comes from fitting again without those data. */
 lamina_status lm_target_fit(lm_arena *arena, lm_target *target, lm_observation *observations, int count);

@@ -135,6 +135,16 @@ static lamina_status add_member(lm_npu_network *network, lm_npu_step *step, lm_o
     return LAMINA_OK;
 }
 
+/* Whether the group that makes `input` could do the operation's work on its results as they appear. */
+static bool is_open(const lm_value *input, const lm_operation *operation) {
+    const lm_npu_step *step = input->writer;
+    if (!step || step->is_stage || step->is_view || step->closed_by || step->member_count >= LM_MAX_FUSED_PARTS)
+        return false;
+    return step->outputs[0] == input && input->reader_count == 1 && !input->producer->has_clamp &&
+           step->lead->segment == operation->segment &&
+           lm_elements(input->extent) == lm_elements(operation->outputs[0]->extent);
+}
+
 /* Joins the group that made one of the operation's inputs, if that is open to it; the group then runs in its turn. */
 static lamina_status try_joining(lm_npu_network *network, lm_operation *operation, bool *joined) {
     lm_npu_step *group = NULL;
@@ -142,10 +152,7 @@ static lamina_status try_joining(lm_npu_network *network, lm_operation *operatio
     for (int i = 0; i < operation->input_count; i++) {
         const lm_value *input = operation->inputs[i];
         lm_npu_step *step = input->writer;
-        if (!step || step->is_stage || step->is_view || step->closed_by || step->outputs[0] != input ||
-            input->reader_count != 1 || input->producer->has_clamp || step->lead->segment != operation->segment ||
-            lm_elements(input->extent) != lm_elements(operation->outputs[0]->extent) ||
-            (group && group->position > step->position))
+        if (!is_open(input, operation) || (group && group->position > step->position))
             continue;
         const lm_fusion *found = find_fusion(network->target, operation, step->lead, false);
         group = found ? step : group;

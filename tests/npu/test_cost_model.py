@@ -72,6 +72,20 @@ def test_tensors_stay_on_the_chip_while_there_is_room(on_toy, memory, written):
     assert column(report, "bytes_read") == [128, *written[:2]]
 
 
+def test_a_layer_on_one_pixel_waits_for_its_weights(on_toy):
+    net = OnnxNet(1, 64)
+    report = on_toy(net, net.conv(net.image, 64, activation=LINEAR), npu={"weights": {"per_cycle": 4}})
+    assert column(report, "time_us") == [64 * 64 / 4]
+
+
+def test_a_small_buffer_makes_a_layer_read_its_input_again(on_toy):
+    """Blocks of 2 x 2 outputs need 4 x 4 inputs, and each of two blocks of channels reads them all."""
+    net = OnnxNet(8, 8)
+    blocks = {"rows": 2, "columns": 8, "channels": 8, "splits": {"only": {"inputs": 128, "outputs": 32}}}
+    report = on_toy(net, net.conv(net.image, 16, 3, 1, LINEAR), npu={"blocks": blocks, "layout": {"lanes": 8}})
+    assert column(report, "bytes_read") == [16 * (4 * 4 * 8) * 2]
+
+
 def test_weights_that_compress_better_load_sooner(on_toy):
     sizes = []
     for values in [1, 2, 16]:

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 from estimates import nodes, rows, total
-from npu_networks import Net
+from npu_networks import LINEAR, Net, OnnxNet
 
 from support import run_lamina
 from support.tflite_builder import ModelBuilder, Tensor, constant, table
@@ -32,6 +32,29 @@ def test_every_node_is_in_some_row(cli, estimate, target):
     found = nodes(report, "npu") | nodes(report, "cpu") | nodes(report, "gpu")
     assert found == {name for layer in plan["layers"] for name in layer["origin"]}
     assert report["macs"] == plan["macs"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_larger_images_never_take_less_time(estimate, saved, seed):
+    def times(side):
+        net = OnnxNet(side)
+        x, random = net.image, np.random.default_rng(seed)
+        for kernel, stride, channels in random.integers([0, 1, 4], [3, 3, 70], (6, 3)).tolist():
+            x = net.conv(x, channels, 2 * kernel + 1, stride)
+            x = net.add(x, net.sigmoid(x)) if stride == 1 else x
+        model = saved("net.onnx", net.finish(x))
+        return np.array([estimate(model, target)["total_us"] for target in TARGETS])
+
+    assert np.all(times(256) > times(128))
+
+
+def test_a_long_chain_is_split_into_groups_of_bounded_size(estimate, saved):
+    net = OnnxNet(4)
+    x = net.conv(net.image, 8, activation=LINEAR)
+    for _ in range(100):
+        x = net.op("Add", [x, np.float32(1)])
+    report = estimate(saved("chain.onnx", net.finish(x)), "kl720")
+    assert [len(row["origin"]) for row in report["layers"]] == [24] + [1] * 77
 
 
 def test_all_ranks_the_targets_with_the_bound_last(cli, estimate):
