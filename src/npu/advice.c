@@ -47,13 +47,13 @@ static bool fails_on_types(const adviser *self, int step) {
 static lamina_status advise_quantising(adviser *self) {
     lm_finding finding = {.kind = LM_FINDING_FALLBACK};
     const lm_layer *example = NULL;
-    int products = 0;
+    int on_cpu = 0;
     for (int i = 0; i < self->network->step_count; i++) {
         const lm_layer *layer = &self->report->layers[i];
         if (!fails_on_types(self, i))
             continue;
         LM_TRY(blame(self, &finding, i));
-        products += layer->macs > 0;
+        on_cpu += layer->unit == LM_UNIT_CPU;
         example = !example && layer->macs > 0 ? layer : example;
     }
     if (!example)
@@ -62,15 +62,21 @@ static lamina_status advise_quantising(adviser *self) {
     LM_TRY(lm_npu_suppose(self->network, (lm_supposition){.quantised = true}, &fixed));
     finding.saves_us = self->now.total_us - fixed.total_us;
     self->advised_quantising = true;
-    const bool from_float = strcmp(self->report->kind, "int8") == 0;
-    return add(
-        self, finding,
-        lm_arena_printf(self->report->arena,
-                        "%d layer%s, %d with MACs, miss the NPU for their types, taking %s. Cause: %s. Quantised for "
-                        "this target, the model would take %s: `lamina quantize %s --calib DIR --target %s -o OUT`.",
-                        finding.layer_count, lm_plural(finding.layer_count), products,
-                        lm_as_time(time_in(self, &finding)).text, example->reason, lm_as_time(fixed.total_us).text,
-                        from_float ? "FLOAT_MODEL" : self->model, self->target));
+    const int on_gpu = finding.layer_count - on_cpu;
+    const char *subject;
+    LM_ALLOCATED(subject = on_cpu && on_gpu
+                               ? lm_arena_printf(self->report->arena, "Layers on the CPU (%d) and the GPU (%d) are",
+                                                 on_cpu, on_gpu)
+                               : lm_arena_printf(self->report->arena, "Layers on the %s (%d) are",
+                                                 on_cpu ? "CPU" : "GPU", finding.layer_count));
+    const char *model = strcmp(self->report->kind, "int8") == 0 ? "FLOAT_MODEL" : self->model;
+    return add(self, finding,
+               lm_arena_printf(self->report->arena,
+                               "%s off the NPU for their types, taking %s. Cause: %s. "
+                               "Quantised for this target, the model would take %s: "
+                               "`lamina quantize %s --calib DIR --target %s -o OUT`.",
+                               subject, lm_as_time(time_in(self, &finding)).text, example->reason,
+                               lm_as_time(fixed.total_us).text, model, self->target));
 }
 
 static lamina_status advise_cut(adviser *self) {
