@@ -39,8 +39,9 @@ lamina_isa(dotprod "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod)
 lamina_isa(i8mm "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod+i8mm)
 
 # These loops go over every weight while a model loads, and -O2 leaves them scalar.
-set_source_files_properties(src/cpu/conv/filter.c src/cpu/conv/pack_columns.c PROPERTIES COMPILE_OPTIONS
-                            $<$<NOT:$<BOOL:${LAMINA_SANITIZE}>>:-O3>)
+if(NOT LAMINA_SANITIZE)
+  set_source_files_properties(src/cpu/conv/filter.c src/cpu/conv/pack_columns.c PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 
 # Unrolled, the kernels take minutes to compile with UBSan. The portable ones, from the same templates, keep it.
 file(GLOB kernel_sources src/cpu/kernel/*/kernels.c)
