@@ -97,9 +97,10 @@ static lamina_status report_fallback(const search *self, const cause *found, con
                                : lm_arena_printf(arena, "%d layer%s (%s)", found->count, lm_plural(found->count), ops));
     if (dragged)
         LM_ALLOCATED(subject = lm_arena_printf(arena, "%s, %d only dragged along,", subject, dragged));
+    const bool targeted = lm_report_detail(self->report, LM_DETAIL_TARGET);
     if (strstr(reason, "hybrid"))
-        fix = lm_arena_printf(arena, "Quantise the activations too: `lamina quantize %s --calib DIR -o OUT`.",
-                              self->model);
+        fix = lm_arena_printf(arena, "Quantise the activations too: `lamina quantize %s --calib DIR%s%s -o OUT`.",
+                              self->model, targeted ? " --target " : "", targeted ? self->target : "");
     else if (*reason)
         fix = lm_arena_printf(arena,
                               "Replace these operators, or leave them to the host: `lamina cut %s --target %s -o OUT`.",

@@ -251,11 +251,13 @@ function reportPage(report) {
     ["#", (row) => row.index, asFixed(0)], ["Layer", nameOf], ["Op", (row) => row.op], ["Unit", unlessAlike("unit")],
     ["Kernel", (row) => row.kernel], ["Type", unlessAlike("precision")], ["Output", (row) => row.shape],
     ["MACs", (row) => row.macs, asCount], ["Operations", (row) => (known(report.macs) ? null : row.ops), asCount],
-    ["Bytes", bytesOf, asBytes], ["Cycles", (row) => row.cycles, asCount],
+    ["Bytes", bytesOf, asBytes], ["Cycles", (row) => (layersUs ? null : row.cycles), asCount],
     ["Time", (row) => row.time_us, (us, row) => asTime(us) ?? (row.unit === "cpu" ? "not costed" : null)],
     ["Floor", (row) => row.floor_us, asTime], ["Share", (row) => row.share, asFixed(1, "%")], ["GMAC/s", rateOf, asFixed(1)],
     ["Tuning", (row) => row.tuning_us, asTime], ["Reason", (row) => row.reason],
   ], rows, footers.filter((row) => known(row.time_us)));
+  const error = known(report.error_percent) ? `; error ${report.error_percent.toFixed(1)}% on data left out of the fit` : "";
+  const calibration = report.calibration && `${report.calibration.replace(/^on /, "Calibrated on ")}${error}.`;
   report.reveal = (index) => layers.reveal((row) => row.index === index);
   return [
     html("h1", { title: report.model }, titleOf(report)), faint(subtitleOf(report)),
@@ -263,7 +265,7 @@ function reportPage(report) {
       ["layers", String(rows.length)], ["MACs", asCount(report.macs)], ["operations", asCount(report.ops)],
       ["parameters", asCount(report.parameters)], ["peak memory", asBytes(report.peak_memory_bytes)],
       ["power", asFixed(2, " W")(report.power_w)], ["tuning", asTime(report.tuning_us)]]),
-    [report.calibration, ...report.notes].filter(Boolean).map((note) => faint(prose(note))),
+    [calibration, ...report.notes].filter(Boolean).map((note) => faint(prose(note))),
     findings(report, (chosen) => layers.keep((row) => !chosen || chosen.has(row.index))),
     section("Timeline", timeline(report)), charts(report), layers.node,
   ];

@@ -149,7 +149,7 @@ void lm_print_summary(lm_document *document, const lm_report *report) {
     print_resources(document, report);
     lm_document_fact(document, "", report->calibration, "");
     lm_document_fact(document, "error ", lm_as_share(report->error_percent, 100).text, " on data left out of the fit");
-    lm_document_line(document, "Calibrated");
+    lm_document_line(document, lm_starts_with(lm_text_or(report->calibration, ""), "on ") ? "Calibrated" : "Note");
     for (int i = 0; i < report->detail_count; i++)
         if (report->source != LM_SOURCE_IMPORTED || !document->style.width)
             lm_document_paragraph(document, lm_text_or(report->details[i].key, ""), report->details[i].value);
