@@ -11,13 +11,15 @@ static int64_t tiles_across(const lm_conv *conv) {
     return lm_ceil_div(conv->problem.x.out, conv->tile);
 }
 
-static void transform_inputs(const lm_band *band, lm_winograd input, lm_range tiles) {
+/* A folded pixel's second row follows its first, and covers the rest of that one's last vector. */
+static void transform_inputs(const lm_band *band, lm_winograd input, lm_range tiles, int row) {
     const lm_conv *conv = band->layer->conv;
     const int64_t across = tiles_across(conv), step = conv->tile * conv->problem.x.stride;
+    input.points += row * input.image_pixel;
     for (int64_t first = tiles.first; first < tiles.end; first += input.tiles) {
         input.tiles = (int)lm_min(tiles.end - first, across - first % across);
-        input.image =
-            (char *)band->input + step * (first / across * conv->row_bytes + first % across * conv->pixel_bytes);
+        input.image = (char *)band->input + row * conv->row_bytes +
+                      step * (first / across * conv->row_bytes + first % across * conv->pixel_bytes);
         kernel_of(band->layer)->input(&input);
         input.points += input.tiles * input.tile_stride;
     }
@@ -71,15 +73,17 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
     const lm_layer_run *layer = band->layer;
     const lm_conv *conv = layer->conv;
     const int64_t count = tiles.end - tiles.first;
+    const int fold = lm_conv_fold(conv);
     const lm_winograd input = {.size = conv->tile,
-                               .stride = (int)conv->problem.x.stride,
-                               .channels = (int)conv->problem.in_channels,
-                               .image_row = conv->row_bytes,
-                               .image_pixel = conv->pixel_bytes,
+                               .stride = lm_winograd_stride(conv),
+                               .channels = (int)conv->problem.in_channels * fold,
+                               .image_row = conv->row_bytes * fold,
+                               .image_pixel = conv->pixel_bytes * fold,
                                .points = lm_band_scratch(band, conv->transformed_at),
                                .point_stride = lm_spread(count * conv->line_bytes),
                                .tile_stride = conv->line_bytes};
-    transform_inputs(band, input, tiles);
+    for (int row = 0; row < fold; row++)
+        transform_inputs(band, input, tiles, row);
     const int64_t tap = 0;
     lm_gemm gemm = {.tap = &tap, .taps = 1, .words = conv->words, .has_unpaired_weights = conv->packed->is_unpaired};
     gemm.finish.low = -(gemm.finish.high = __builtin_inff());
@@ -88,7 +92,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
         lm_begin_strip(layer, strip, &at, &gemm);
         const int64_t padded = 4 * lm_round_up(at.channels, conv->lanes);
         lm_winograd products = {.size = conv->tile,
-                                .stride = (int)conv->problem.x.stride,
+                                .stride = lm_winograd_stride(conv),
                                 .channels = gemm.columns,
                                 .points = lm_band_scratch(band, conv->products_at),
                                 .point_stride = lm_spread(count * padded),

@@ -1,5 +1,5 @@
 /* Turns a node, and those after it that are better fused with it, into a step. */
-#include "base/machine.h"
+
 #include "cpu/conv/conv.h"
 
 /* A transposed convolution has a pipeline for each phase of its stride. */
@@ -80,23 +80,6 @@ static lamina_status prepare_layer(lm_planner *planner, const lm_node *node, lm_
     return *found ? find_operands(planner, conv, found) : LAMINA_OK;
 }
 
-/* A depthwise layer does little with each value, so it gains from taking them from cache and leaving them there. The
- * price is that the layers beside it go over their weights once per band. */
-static bool gains_from_fusing(const lm_planner *planner, const lm_conv *first, const lm_conv *second) {
-    const bool first_is_depthwise = first->method == LM_CONV_DEPTHWISE;
-    const lm_conv_problem *dense = first_is_depthwise ? &second->problem : &first->problem;
-    if (first_is_depthwise == (second->method == LM_CONV_DEPTHWISE) || second->problem.arithmetic == LM_CONV_HYBRID ||
-        first->method == LM_CONV_WINOGRAD || second->method == LM_CONV_WINOGRAD ||
-        first->problem.channel_axis != second->problem.channel_axis || dense->channel_axis < 0 ||
-        first->problem.node->op != LM_OP_CONV || second->problem.node->op != LM_OP_CONV)
-        return false;
-    const int64_t weights = lm_conv_depth(dense) * dense->groups * dense->out_channels;
-    const int64_t bytes = weights * (dense->arithmetic == LM_CONV_FLOAT ? 4 : 2);
-    const int64_t threads = lm_team_size(planner->cpu->team);
-    return bytes <= (int64_t)lm_l2_cache_bytes() / 2 &&
-           (threads == 1 || second->problem.items * second->problem.y.out >= 7 * threads);
-}
-
 /* Takes the following nodes while each is the only reader of the one before. Gives the last node. */
 static lamina_status extend_pipeline(lm_planner *planner, lm_conv_pipeline *pipeline, const lm_node **last) {
     const lm_graph *graph = planner->graph;
@@ -107,12 +90,10 @@ static lamina_status extend_pipeline(lm_planner *planner, lm_conv_pipeline *pipe
         lm_conv *layer = &pipeline->layers[pipeline->count];
         bool found = lm_sole_reader(&planner->layout.uses, between) == next && leader_of(next)->op == LM_OP_CONV &&
                      leader_of(next)->input[0] == between && lm_conv_problem_of(leader_of(next), &layer->problem);
-        /* A block ends on a dense layer, so a depthwise one never comes third. */
-        const bool is_depthwise = found && lm_conv_is_depthwise(&layer->problem);
-        if (!found || is_depthwise == (layer[-1].method == LM_CONV_DEPTHWISE) || (is_depthwise && pipeline->count > 1))
+        if (!found || !lm_conv_may_fuse(planner, pipeline, &layer->problem))
             break;
         LM_TRY(prepare_layer(planner, next, layer, &found));
-        if (!found || !gains_from_fusing(planner, layer - 1, layer) ||
+        if (!found || !lm_conv_gains_from_fusing(planner, pipeline, layer) ||
             lm_plan_variant(planner, layer->problem.node, "apart", 2))
             break;
         LM_TRY(lm_layout_take(&planner->layout, next));

@@ -43,7 +43,9 @@ static void count_taps(lm_conv *conv) {
     const bool is_joined = !is_winograd && !is_padded && problem->groups == 1 && problem->x.dilation == 1;
     const int64_t run = is_joined ? problem->x.kernel : 1;
     conv->taps = is_winograd ? 1 : (int)(problem->y.kernel * problem->x.kernel / run);
-    conv->words = (int)lm_round_up(words_of(conv, run * problem->in_channels), conv->gemm->word_multiple);
+    conv->words =
+        (int)lm_round_up(words_of(conv, is_winograd ? lm_winograd_channels(conv) : run * problem->in_channels),
+                         conv->gemm->word_multiple);
     conv->words += conv->is_split && conv->taps * conv->words % 2;
 }
 
@@ -75,7 +77,8 @@ static void use_way(const candidates *list, const struct candidate *way, lm_conv
 /* Of one pixel or tile, besides its products. */
 static double cycles_around(const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
-    const double inputs = (double)lm_ceil_div(words_of(conv, problem->in_channels), conv->lanes);
+    const int64_t fold = lm_conv_fold(conv);
+    const double inputs = (double)(fold * lm_ceil_div(words_of(conv, fold * problem->in_channels), conv->lanes));
     const double outputs = (double)lm_ceil_div(problem->out_channels, conv->lanes);
     const double per_vector = (conv->tile == 4 ? 3.5 : conv->tile == 2 ? 2.8 : 1.5) + conv->gemm->cycles_per_vector;
     const double copying = (double)(conv->taps * conv->words) / conv->lanes * (conv->taps > 1 ? 6 : 3);
@@ -114,17 +117,18 @@ static void consider(candidates *list, const lm_gemm_kernel *gemm, int tile, int
     list->way[at] = way;
 }
 
-static bool suits_winograd(const lm_conv_problem *problem, int64_t stride) {
+static bool suits_winograd(const lm_conv_problem *problem, int64_t kernel, int64_t stride) {
     const lm_conv_axis *y = &problem->y, *x = &problem->x;
-    return problem->groups == 1 && y->kernel == 3 && x->kernel == 3 && y->stride == stride && x->stride == stride &&
-           y->dilation * x->dilation == 1;
+    return problem->groups == 1 && y->kernel == kernel && x->kernel == kernel && y->stride == stride &&
+           x->stride == stride && y->dilation * x->dilation == 1;
 }
 
 static void list_float_ways(candidates *list, lamina_precision precision) {
     const lm_kernels *kernels = list->kernels;
     const lm_conv_problem *problem = &list->layer->problem;
     for (int tile = 1; tile <= 4; tile *= 2)
-        if (tile == 1 || suits_winograd(problem, 1) || (tile == 4 && suits_winograd(problem, 2))) {
+        if (tile == 1 || suits_winograd(problem, 3, 1) ||
+            (tile == 4 && (suits_winograd(problem, 3, 2) || suits_winograd(problem, 6, 2)))) {
             consider(list, &kernels->gemm_float, tile, 0);
             if (precision != LAMINA_PRECISION_STRICT)
                 consider(list, &kernels->paired_float, tile, 0);
@@ -146,7 +150,7 @@ static void list_integer_ways(candidates *list) {
     /* A picture's values fill their whole range, unlike those of a network's inner layers, so they are not split. */
     if (problem->in_channels > LM_MAX_PLANAR_CHANNELS)
         consider(list, &kernels->gemm_split, 1, 0);
-    for (int tile = 2; tile <= 4 && suits_winograd(problem, 1); tile += 2) {
+    for (int tile = 2; tile <= 4 && suits_winograd(problem, 3, 1); tile += 2) {
         const int spare_bits = tile == 2 ? 29 : 25; /* of 31, after the factors of two in the weights' scale */
         if (bounds->sum < 1 << spare_bits) {
             consider(list, &kernels->gemm_short, tile, 0);
@@ -175,7 +179,7 @@ static void try_byte_depthwise(const lm_kernels *kernels, const lm_conv_bounds *
         return;
     const int64_t parts = lm_max(
         1, lm_max(lm_ceil_div(bounds->greatest_weight, INT8_MAX), lm_ceil_div(-bounds->least_weight, -INT8_MIN)));
-    if (lm_conv_span(&problem->y, 1) * lm_ceil_div(problem->x.kernel * parts, 4) > LM_MAX_ZIPPED_WORDS)
+    if (lm_conv_span(&problem->y, 1) * lm_ceil_div(problem->x.kernel, 4) > LM_MAX_ZIPPED_WORDS)
         return;
     conv->weight_parts = (int)parts;
     conv->operand.storage = LM_STORE_BYTE;

@@ -11,7 +11,7 @@
 enum { LM_ITEM, LM_ROW, LM_PIXEL, LM_CHANNEL };
 
 enum {
-    LM_MAX_FUSED_LAYERS = 3,
+    LM_MAX_FUSED_LAYERS = 4,
     LM_MAX_BLOCK_PIXELS = 512,
     LM_MAX_PLANAR_CHANNELS = 4, /* an input with more is put in channels-last order by a step of its own */
     LM_MAX_EPILOGUE_OPERANDS = 2 * LM_MAX_FUSED_PARTS + 2,
@@ -134,6 +134,21 @@ lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratc
 /* Picks the method and kernel. `*found` is false if integer sums could overflow. */
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found);
 
+/* A 6x6 kernel at a stride of 2 is a 3x3 one on pixels of 2x2, which Winograd's method then takes as four times the
+ * channels. Gives that 2, or else 1. */
+static inline int lm_conv_fold(const lm_conv *conv) {
+    return conv->method == LM_CONV_WINOGRAD ? (int)conv->problem.x.kernel / 3 : 1;
+}
+
+/* Of a layer by Winograd's method, after folding. */
+static inline int64_t lm_winograd_channels(const lm_conv *conv) {
+    return conv->problem.in_channels * lm_conv_fold(conv) * lm_conv_fold(conv);
+}
+
+static inline int lm_winograd_stride(const lm_conv *conv) {
+    return (int)conv->problem.x.stride / lm_conv_fold(conv);
+}
+
 /* Matrices that the weights make. */
 static inline int lm_conv_matrices(const lm_conv *conv) {
     return conv->method == LM_CONV_WINOGRAD ? (conv->tile + 2) * (conv->tile + 2) : 1;
@@ -141,7 +156,7 @@ static inline int lm_conv_matrices(const lm_conv *conv) {
 
 /* Products that a pixel or a tile takes part in. */
 static inline int lm_conv_points(const lm_conv *conv) {
-    const int side = lm_winograd_points(conv->tile, (int)conv->problem.x.stride);
+    const int side = lm_winograd_points(conv->tile, lm_winograd_stride(conv));
     return conv->method == LM_CONV_WINOGRAD ? side * side : 1;
 }
 
@@ -159,6 +174,12 @@ static inline int64_t lm_conv_strip_offset(const lm_conv *conv, int64_t group, i
 static inline int64_t lm_conv_weight_bytes(const lm_conv *conv) {
     return lm_conv_strip_offset(conv, conv->problem.groups, 0);
 }
+
+/* ---- fuse.c ---- */
+
+/* Whether the pipeline should take the layer that reads its output: at first sight, and once its method is chosen. */
+bool lm_conv_may_fuse(const lm_planner *planner, const lm_conv_pipeline *pipeline, const lm_conv_problem *next);
+bool lm_conv_gains_from_fusing(const lm_planner *planner, const lm_conv_pipeline *pipeline, const lm_conv *next);
 
 /* ---- tile.c ---- */
 

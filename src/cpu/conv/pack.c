@@ -93,7 +93,7 @@ static int64_t zipped_channels(const lm_conv *conv) {
 }
 
 static int64_t zipped_row_words(const lm_conv *conv) {
-    return lm_zipped_words((int)conv->problem.x.kernel, conv->weight_parts);
+    return (int64_t)lm_zipped_words((int)conv->problem.x.kernel) * conv->weight_parts;
 }
 
 static void pack_byte_depthwise(const lm_conv *conv, float *filter, int8_t *packed, size_t bytes) {
@@ -106,10 +106,10 @@ static void pack_byte_depthwise(const lm_conv *conv, float *filter, int8_t *pack
         lm_conv_read_filter(problem, channel % problem->groups, filter);
         for (float *row = filter; row < filter + lm_conv_depth(problem);
              row += problem->x.kernel, lane += 4 * vector * words)
-            for (int64_t part = 0, slot = 0; part < conv->weight_parts; part++)
-                for (int64_t x = 0; x < problem->x.kernel; x++, slot++) {
+            for (int64_t part = 0; part < conv->weight_parts; part++)
+                for (int64_t x = 0; x < problem->x.kernel; x++) {
                     const int8_t weight = (int8_t)lm_clamp((int64_t)row[x], INT8_MIN, INT8_MAX);
-                    lane[slot / 4 * 4 * vector + slot % 4] = weight;
+                    lane[(x / 4 * conv->weight_parts + part) * 4 * vector + x % 4] = weight;
                     row[x] -= (float)weight;
                 }
     }

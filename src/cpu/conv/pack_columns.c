@@ -13,7 +13,7 @@ static void transform_lines(const lm_conv *conv, const float *in, int64_t in_ste
     static const float strided[6][3] = {
         {0.5f, 0, 0}, {-0.5f, 0, -0.5f}, {-1.0f / 6, 0, 1.0f / 6}, {1.0f / 6, 0, 1.0f / 3}, {0, 0, 1}, {0, 1, 0}};
     for (int64_t p = 0; p < conv->tile + 2; p++, out += count) {
-        const float *g = conv->tile == 2 ? small[p] : conv->problem.x.stride == 1 ? large[p] : strided[p];
+        const float *g = conv->tile == 2 ? small[p] : lm_winograd_stride(conv) == 1 ? large[p] : strided[p];
         for (int64_t i = 0; i < count; i++)
             out[i] = g[0] * in[i] + g[1] * in[in_step + i] + g[2] * in[2 * in_step + i];
     }
@@ -21,7 +21,15 @@ static void transform_lines(const lm_conv *conv, const float *in, int64_t in_ste
 
 /* From 3x3 lines of input channels at `filter` to (tile + 2)^2 of them. `half` is for the step between. */
 static void transform_filter(const lm_conv *conv, float *filter, float *half) {
-    const int64_t channels = conv->problem.in_channels, side = conv->tile + 2;
+    const int64_t channels = lm_winograd_channels(conv), side = conv->tile + 2;
+    if (lm_conv_fold(conv) > 1) {
+        const int64_t pair = channels / 2;
+        memcpy(half, filter, (size_t)(9 * channels) * sizeof *half);
+        for (int64_t y = 0; y < 6; y++)
+            for (int64_t x = 0; x < 3; x++)
+                memcpy(filter + (y / 2 * 3 + x) * channels + y % 2 * pair, half + (y * 3 + x) * pair,
+                       (size_t)pair * sizeof *half);
+    }
     transform_lines(conv, filter, 3 * channels, half, 3 * channels);
     for (int64_t y = 0; y < side; y++)
         transform_lines(conv, half + y * 3 * channels, channels, filter + y * side * channels, channels);
@@ -69,7 +77,7 @@ typedef struct columns {
 
 static void make_column(const lm_conv *conv, const columns *work, int64_t channel, int64_t lane) {
     const bool is_winograd = conv->method == LM_CONV_WINOGRAD;
-    const int64_t run = is_winograd ? conv->problem.in_channels : lm_conv_depth(&conv->problem) / conv->taps;
+    const int64_t run = is_winograd ? lm_winograd_channels(conv) : lm_conv_depth(&conv->problem) / conv->taps;
     const int64_t runs = is_winograd ? lm_conv_matrices(conv) : conv->taps;
     lm_conv_read_filter(&conv->problem, channel, work->filter);
     if (is_winograd)

@@ -1,4 +1,5 @@
 /* The driver: shares a pipeline among threads, and keeps each layer's window filled as its bands go down the image. */
+#include <math.h>
 #include <string.h>
 
 #include "cpu/conv/band.h"
@@ -21,13 +22,24 @@ static void order_planes(const lm_kernels *kernels, lm_rows to, lm_plane from, i
         lm_copy_plane((lm_plane){to.data, to.stride, size}, from, pixels, channels, size);
 }
 
+static void encode_operands(const lm_layer_run *layer, lm_rows to, lm_rows from, int64_t pixels, int64_t channels) {
+    const lm_encoding *operand = &layer->operand, *input = &layer->conv->input;
+    if (input->storage != LM_STORE_REAL || operand->storage == LM_STORE_REAL || !lm_affine_can_store(*operand)) {
+        layer->run->kernels->convert(operand, to, input, from, pixels, channels);
+        return;
+    }
+    const bool is_flat = from.stride == 4 * channels && to.stride == channels * lm_storage_bytes(operand->storage);
+    layer->run->kernels->affine(&(lm_affine){.x.rows = from, .low = -INFINITY, .high = INFINITY, .to = *operand}, to,
+                                is_flat ? 1 : pixels, is_flat ? pixels * channels : channels);
+}
+
 static void stage_pixels(const lm_layer_run *layer, lm_rows to, lm_plane from, int64_t pixels) {
     const lm_conv *conv = layer->conv;
     const lm_kernels *kernels = layer->run->kernels;
     const int64_t channels = conv->problem.groups * conv->problem.in_channels,
                   size = lm_storage_bytes(conv->input.storage);
     if (from.column == size) {
-        kernels->convert(&layer->operand, to, &conv->input, (lm_rows){from.data, from.row}, pixels, channels);
+        encode_operands(layer, to, (lm_rows){from.data, from.row}, pixels, channels);
     } else if (layer->operand.storage == conv->input.storage && layer->operand.flip == conv->input.flip) {
         order_planes(kernels, to, from, pixels, channels, size);
     } else { /* an image's few planes */
@@ -37,8 +49,7 @@ static void stage_pixels(const lm_layer_run *layer, lm_rows to, lm_plane from, i
             const int64_t count = lm_min(PIXELS, pixels - first);
             order_planes(kernels, (lm_rows){(char *)ordered, channels * size}, lm_plane_at(from, first, 0), count,
                          channels, size);
-            kernels->convert(&layer->operand, to, &conv->input, (lm_rows){(char *)ordered, channels * size}, count,
-                             channels);
+            encode_operands(layer, to, (lm_rows){(char *)ordered, channels * size}, count, channels);
         }
     }
 }

@@ -2,6 +2,12 @@
 #include "base/machine.h"
 #include "cpu/conv/conv.h"
 
+enum { STREAMED_PIXELS = 96 }; /* that hide the fetching of their weights */
+
+static bool streams_weights(const lm_conv *conv) {
+    return conv->gemm && lm_conv_weight_bytes(conv) > (int64_t)lm_l2_cache_bytes() / 2;
+}
+
 static int64_t operand_bytes(const lm_conv *conv) {
     return lm_storage_bytes(conv->operand.storage);
 }
@@ -33,16 +39,16 @@ static int64_t widest_strip(const lm_conv *conv, int lanes) {
 /* Weights that do not stay in the second cache are read again for each block, which must then be long. */
 static void size_block(lm_conv *conv, int lanes) {
     const int64_t cache = (int64_t)lm_l2_cache_bytes(), rows = conv->gemm->tile_rows;
-    const bool streams = lm_conv_weight_bytes(conv) > cache / 2;
-    const int64_t words = (int64_t)conv->taps * conv->words;
-    conv->line_bytes = conv->gemm->pair                   ? lm_paired_row_bytes(words)
-                       : conv->method == LM_CONV_WINOGRAD ? 4 * lm_round_up(words, lanes)
-                                                          : 0;
+    const bool streams = streams_weights(conv);
+    const int64_t words = (int64_t)conv->taps * conv->words, folded = words / lm_conv_fold(conv);
+    const int64_t transformed = 4 * lm_round_up(words - folded + lm_round_up(folded, lanes), lanes);
+    conv->line_bytes =
+        lm_max(conv->gemm->pair ? lm_paired_row_bytes(words) : 0, conv->method == LM_CONV_WINOGRAD ? transformed : 0);
     if (conv->method == LM_CONV_WINOGRAD) {
         const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv, lanes));
         conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
     } else {
-        const int64_t fitting = (16 << 10) / (4 * widest_strip(conv, lanes));
+        const int64_t fitting = (32 << 10) / (4 * widest_strip(conv, lanes));
         conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
         if (conv->gemm->pair)
             conv->block = lm_min(conv->block, lm_max(cache / 4 / conv->line_bytes / rows, 8) * rows);
@@ -56,7 +62,7 @@ static void size_block(lm_conv *conv, int lanes) {
     conv->block = lm_min(conv->block, LM_MAX_BLOCK_PIXELS);
 }
 
-static void size_window(lm_conv *conv, int lanes, int layers) {
+static void size_window(lm_conv *conv, int lanes, int layers, bool follows_streaming) {
     const lm_conv_problem *problem = &conv->problem;
     const int64_t width = lm_round_up(problem->x.out, conv->tile), height = lm_round_up(problem->y.out, conv->tile);
     conv->band = height;
@@ -66,13 +72,11 @@ static void size_window(lm_conv *conv, int lanes, int layers) {
         return;
     }
     conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
-    const bool in_vectors = conv->method != LM_CONV_GEMM && conv->merged <= 1;
+    const bool in_vectors = conv->method != LM_CONV_GEMM && conv->merged <= 1 && lm_conv_fold(conv) == 1;
     if (in_vectors)
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
-    else if (conv->method == LM_CONV_DEPTHWISE)
-        ;
-    else if (conv->gemm->to_bfloats ||
-             (conv->gemm->tile_lines && problem->x.kernel == 1)) /* aligned tiles load faster */
+    else if (conv->gemm && (conv->gemm->to_bfloats ||
+                            (conv->gemm->tile_lines && problem->x.kernel == 1))) /* aligned tiles load faster */
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)conv->gemm->word_multiple);
     if (in_vectors && conv->pixel_bytes % (4 * (int64_t)LM_CACHE_LINE) == 0)
         conv->pixel_bytes += LM_CACHE_LINE; /* or neighbouring pixels would all want the same few sets of the cache */
@@ -80,10 +84,12 @@ static void size_window(lm_conv *conv, int lanes, int layers) {
     conv->row_bytes = conv->window_width * conv->pixel_bytes;
     const int64_t rows = (int64_t)lm_l2_cache_bytes() / (2 * (1 + layers)) / conv->row_bytes;
     const int64_t fitting = (rows - lm_conv_span(&problem->y, 1)) / problem->y.stride + 1;
-    const int64_t for_a_block = lm_ceil_div(conv->block, width / conv->tile) * conv->tile;
-    const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 0 : problem->y.dilation * (problem->y.kernel - 1);
+    const int64_t for_a_block =
+        lm_ceil_div(follows_streaming ? STREAMED_PIXELS : conv->block, width / conv->tile) * conv->tile;
+    const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 1 : problem->y.dilation * (problem->y.kernel - 1);
     const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
-    conv->band = lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), conv->tile);
+    const int unit = conv->method == LM_CONV_DEPTHWISE ? 2 : conv->tile; /* of rows that a kernel does together */
+    conv->band = lm_min(height, lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), unit));
 }
 
 static lamina_status list_taps(lm_planner *planner, lm_conv *conv) {
@@ -172,7 +178,7 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         } else {
             merge_pixels(conv, i + 1 < pipeline->count ? conv + 1 : NULL);
         }
-        size_window(conv, lanes, pipeline->count);
+        size_window(conv, lanes, pipeline->count, i > 0 && streams_weights(conv - 1));
         LM_TRY(list_taps(planner, conv));
         conv->window_rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
         const int64_t channels = problem->groups * problem->out_channels;

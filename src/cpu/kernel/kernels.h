@@ -141,15 +141,16 @@ typedef struct lm_depthwise {
     const char *weights;
     lm_finish finish;
     /* For bytes, which end as bytes. `merged` pixels without gaps count as one with that many times the channels. For
-     * each vector of those channels, the weights are four vectors per word of each kernel row, the words holding the
-     * row's taps `weight_parts` times over. Weights, scales and the sums' start are in the order of lm_zipped_place. */
+     * each vector of those channels, the weights are four vectors for each kernel row, word of four taps and one of the
+     * `weight_parts` that add up to a weight. Weights, scales and the sums' start are in the order of lm_zipped_place.
+     */
     int merged, weight_parts;
     const int32_t *initial;
 } lm_depthwise;
 
 /* Of a kernel row. Those of all the rows that a kernel spans are at most LM_MAX_ZIPPED_WORDS. */
-static inline int lm_zipped_words(int kernel_w, int weight_parts) {
-    return (kernel_w * weight_parts + 3) / 4;
+static inline int lm_zipped_words(int kernel_w) {
+    return (kernel_w + 3) / 4;
 }
 
 /* The 32-bit lane, counted through vectors of `lanes`, in which zipping leaves a channel. */
@@ -231,8 +232,8 @@ static inline bool lm_affine_can_store(lm_encoding to) {
     return to.storage == LM_STORE_REAL || (to.scale >= 0x1p-60f && to.scale <= 0x1p60f);
 }
 
-/* x * factor + addend, clamped, in an encoding that passes lm_affine_can_store. A NaN's
- * byte is that of `low`. `x` is not a scalar, and `factor` is not bytes. The result overlaps none of them. */
+/* x * factor + addend, clamped, in an encoding that passes lm_affine_can_store. A NaN's byte is that of `low`. `x` is
+ * not a scalar, and `factor` is not bytes. The result overlaps none of them. */
 typedef struct lm_affine {
     lm_term x, factor, addend;
     float low, high;

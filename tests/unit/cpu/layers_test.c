@@ -274,6 +274,31 @@ LAYER_TEST(strided_three_by_three, 40, "winograd") {
     check_layer(x, square(draw(33, 72), 1, 3, 2));
 }
 
+LAYER_TEST(folded_stems, 40, "winograd") {
+    lm_tensor *x = begin_image_net(ONE_OF(1, 3, 3, 3, 4, 7, 9), 25, 50);
+    check_layer(x, square(draw(8, 50), 1, 6, 2));
+}
+
+/* Large enough to gain from it whatever the size of the cache. */
+LAYER_TEST(dense_pairs, 8, "gemm+") {
+    net.channels_last = one_in(2);
+    lm_tensor *x = begin_net(net.channels_last ? LM_SHAPE(1, 170, 141, 2) : LM_SHAPE(1, 2, 170, 141));
+    net.arithmetic = net.arithmetic == HYBRID ? REAL : net.arithmetic;
+    lm_tensor *y = add_epilogue(convolve(x, square(ONE_OF(23, 32), 1, 1, 1)), x);
+    check_net(convolve(y, square(ONE_OF(3, 16), 1, 3, draw(1, 2))));
+}
+
+LAYER_TEST(separable_chains, 40, "+depthwise+gemm+depthwise") {
+    lm_tensor *x = begin_image_net(draw_channels(20), 20, 50);
+    net.arithmetic = net.arithmetic == HYBRID ? REAL : net.arithmetic;
+    for (int blocks = draw(2, 4); blocks > 0; blocks--) {
+        const int wide = draw(2, 23);
+        x = add_epilogue(convolve(x, square(wide, 1, 1, 1)), x);
+        x = convolve(x, square(wide, wide, 3, ONE_OF(1, 1, 2)));
+    }
+    check_net(x);
+}
+
 /* The hybrid form is left out: a last-place difference in one layer would move the next one's rounding. */
 LAYER_TEST(inverted_residuals, 70, "+depthwise") {
     lm_tensor *x = begin_image_net(draw_channels(64), 3, 30);
@@ -314,6 +339,9 @@ int main(void) {
         CHECKER_TEST(depthwise),
         CHECKER_TEST(transposed),
         CHECKER_TEST(three_by_three),
+        CHECKER_TEST(folded_stems),
+        CHECKER_TEST(dense_pairs),
+        CHECKER_TEST(separable_chains),
         CHECKER_TEST(strided_three_by_three),
         CHECKER_TEST(tall_images),
         CHECKER_TEST(matrix_products),

@@ -4,6 +4,7 @@
 #define REGISTERS 32
 #define HAS_MASKS 1
 #define HAS_DOT_BYTES
+#define HAS_QUICK_EXP2
 #define UNROLLED_WORDS 1 /* a word is work enough, and more would only spill pointers */
 
 #include <immintrin.h>
@@ -47,6 +48,17 @@ INLINE vfloat v_max(vfloat a, vfloat b) {
 
 INLINE vfloat v_sqrt(vfloat value) {
     return _mm512_sqrt_ps(value);
+}
+
+/* Within 5 parts in ten million: a table of sixteenths, and a parabola between them. Scaling by an infinite power gives
+ * 0 or infinity even from a NaN. */
+INLINE vfloat v_quick_exp2(vfloat x) {
+    const vfloat sixteenths = {1,           1.04427378f, 1.09050773f, 1.13878863f, 1.18920712f, 1.24185781f,
+                               1.29683955f, 1.35425555f, 1.41421356f, 1.47682615f, 1.54221083f, 1.61049033f,
+                               1.68179283f, 1.75625216f, 1.83400809f, 1.91520656f};
+    const vfloat biased = x + LM_ROUNDING_BIAS / 16, rounded = biased - LM_ROUNDING_BIAS / 16, rest = x - rounded;
+    const vfloat between = v_fma(v_fma(v_splat(0.240235f), rest, v_splat(0.6931878f)), rest, v_splat(1));
+    return _mm512_scalef_ps(between * _mm512_permutexvar_ps((__m512i)biased, sixteenths), rounded);
 }
 
 INLINE vint v_dot_shorts(vint sum, vint a, vint b) {

@@ -131,6 +131,7 @@ static void affine(const lm_affine *how, lm_rows to, int64_t rows, int64_t colum
     FORM(BYTE, REAL, ABSENT, BYTE)
     FORM(BYTE, REAL, REAL, BYTE)
     FORM(REAL, ABSENT, ABSENT, BYTE)
+    FORM(REAL, ABSENT, ABSENT, CENTRED_SHORT)
     FORM(REAL, ABSENT, REAL, REAL)
     FORM(REAL, REAL, ABSENT, REAL)
     FORM(REAL, REAL, REAL, REAL)

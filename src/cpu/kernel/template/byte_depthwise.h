@@ -49,6 +49,12 @@ INLINE void add_products(vint sum[QUAD], const vint lanes[QUAD], const vint weig
         sum[q] = v_dot_bytes(sum[q], lanes[q], weight[q]);
 }
 
+INLINE void add_row(int parts, vint sum[QUAD], const vint lanes[QUAD], vint weight[2][QUAD]) {
+    LM_UNROLL
+    for (int part = 0; part < parts; part++)
+        add_products(sum, lanes, weight[part]);
+}
+
 INLINE void load_quad(vint quad[QUAD], const char *from) {
     LM_UNROLL
     for (int q = 0; q < QUAD; q++)
@@ -57,26 +63,26 @@ INLINE void load_quad(vint quad[QUAD], const char *from) {
 
 /* Three rows of up to three taps stay in registers. */
 INLINE void column_3x3(const lm_depthwise *layer, const vbounds *bounds, const byte_column *column, int stride,
-                       vint weight[3][QUAD]) {
+                       int parts, vint weight[3][2][QUAD]) {
     const int64_t tap = layer->dilation_w * layer->in_pixel;
     vint lanes[QUAD], sum[QUAD], next[QUAD];
     const char *row = zip_three(layer, column->in, tap, lanes);
     load_quad(sum, column->initial);
-    add_products(sum, lanes, weight[0]);
+    add_row(parts, sum, lanes, weight[0]);
     if (stride == 1)
         row = zip_three(layer, row, tap, lanes);
     char *out = column->out;
     for (int y = layer->rows; y > 0; y--, out += layer->out_row) {
         if (stride == 2)
             row = zip_three(layer, row, tap, lanes);
-        add_products(sum, lanes, weight[1]);
+        add_row(parts, sum, lanes, weight[1]);
         load_quad(next, column->initial);
         if (stride == 1)
-            add_products(next, lanes, weight[0]);
+            add_row(parts, next, lanes, weight[0]);
         row = zip_three(layer, row, tap, lanes);
-        add_products(sum, lanes, weight[2]);
+        add_row(parts, sum, lanes, weight[2]);
         if (stride == 2)
-            add_products(next, lanes, weight[0]);
+            add_row(parts, next, lanes, weight[0]);
         store_column_row(bounds, column, sum, out);
         LM_UNROLL
         for (int q = 0; q < QUAD; q++)
@@ -96,14 +102,14 @@ INLINE void zipped_tile(const lm_depthwise *layer, const vbounds *bounds, const 
     }
     const char *weights = column->weights;
     const int64_t skipped = (int64_t)(layer->dilation_h - 1) * words;
-    for (int left = layer->kernel_h * words, word = 0; left > 0; left--, weights += (int64_t)QUAD * VECTOR) {
-        load_quad(weight, weights);
-        LM_UNROLL
-        for (int r = 0; r < ZIPPED_TILE_ROWS; r++)
-            add_products(sum[r], zipped[first[r]], weight);
-        word = word + 1 < words ? word + 1 : 0;
-        zipped += 1 + (word ? 0 : skipped);
-    }
+    for (int y = 0; y < layer->kernel_h; y++, zipped += skipped)
+        for (int word = 0; word < words; word++, zipped++)
+            for (int part = 0; part < layer->weight_parts; part++, weights += (int64_t)QUAD * VECTOR) {
+                load_quad(weight, weights);
+                LM_UNROLL
+                for (int r = 0; r < ZIPPED_TILE_ROWS; r++)
+                    add_products(sum[r], zipped[first[r]], weight);
+            }
     LM_UNROLL
     for (int r = 0; r < ZIPPED_TILE_ROWS; r++)
         if (r < rows)
@@ -132,10 +138,10 @@ static __attribute__((noinline)) void zipped_column(const lm_depthwise *layer, c
     }
 }
 
-/* A `stride` of 0 is for any kernel. */
-INLINE void byte_columns(const lm_depthwise layer, int stride) {
+/* A `stride` and `parts` of 0 are for any kernel. */
+INLINE void byte_columns(const lm_depthwise layer, int stride, int parts) {
     const vbounds bounds = v_bounds(&layer.finish);
-    const int words = lm_zipped_words(layer.kernel_w, layer.weight_parts);
+    const int words = lm_zipped_words(layer.kernel_w);
     const int64_t group = (int64_t)layer.merged * layer.channels, all = (int64_t)layer.width * layer.channels;
     const int64_t in_step = layer.in_pixel * layer.merged * layer.stride_w, out_step = layer.out_pixel * layer.merged;
     int64_t slot[QUAD * LM_MAX_ZIPPED_WORDS];
@@ -144,18 +150,17 @@ INLINE void byte_columns(const lm_depthwise layer, int stride) {
     for (int64_t at = 0; at < group; at += VECTOR) {
         byte_column column = {.in = layer.in + at,
                               .out = layer.out + at,
-                              .weights = layer.weights + QUAD * at * layer.kernel_h * words,
+                              .weights = layer.weights + QUAD * at * layer.kernel_h * words * layer.weight_parts,
                               .initial = (const char *)(layer.initial + at),
                               .scale = (const char *)(layer.finish.scale + at)};
-        vint weight[3][QUAD];
+        vint weight[3][2][QUAD];
         LM_UNROLL
-        for (int k = 0; k < 3; k++)
-            if (stride)
-                load_quad(weight[k], column.weights + (int64_t)k * QUAD * VECTOR);
+        for (int k = 0; k < 3 * parts; k++)
+            load_quad(weight[k / parts][k % parts], column.weights + (int64_t)k * QUAD * VECTOR);
         for (int64_t left = all - at; left > 0; left -= group, column.in += in_step, column.out += out_step) {
             column.bytes = lm_min(lm_min(left, group - at), VECTOR);
             if (stride)
-                column_3x3(&layer, &bounds, &column, stride, weight);
+                column_3x3(&layer, &bounds, &column, stride, parts, weight);
             else
                 zipped_column(&layer, &bounds, &column, words, slot);
         }
@@ -163,12 +168,15 @@ INLINE void byte_columns(const lm_depthwise layer, int stride) {
 }
 
 static void byte_depthwise(const lm_depthwise *layer) {
-    const bool is_3x3 =
-        layer->kernel_h == 3 && layer->kernel_w == 3 && layer->dilation_h == 1 && layer->weight_parts == 1;
-    if (is_3x3 && layer->stride_h == 1)
-        byte_columns(*layer, 1);
-    else if (is_3x3 && layer->stride_h == 2)
-        byte_columns(*layer, 2);
+    const int stride = layer->kernel_h == 3 && layer->kernel_w == 3 && layer->dilation_h == 1 ? layer->stride_h : 0;
+    if (stride == 1 && layer->weight_parts == 1)
+        byte_columns(*layer, 1, 1);
+    else if (stride == 2 && layer->weight_parts == 1)
+        byte_columns(*layer, 2, 1);
+    else if (stride == 1 && layer->weight_parts == 2)
+        byte_columns(*layer, 1, 2);
+    else if (stride == 2 && layer->weight_parts == 2)
+        byte_columns(*layer, 2, 2);
     else
-        byte_columns(*layer, 0);
+        byte_columns(*layer, 0, 0);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernel/template/convert.h"
+#include "cpu/kernel/template/depthwise_3x3.h"
 
 /* Eight sums hide the multiplier's latency and leave registers for a row of weights. */
 enum { DEPTHWISE_PIXELS = 8 };
@@ -145,14 +146,20 @@ DEPTHWISE_STRIPS(0, 0);
 DEPTHWISE_STRIPS(3, 1);
 DEPTHWISE_STRIPS(3, 2);
 DEPTHWISE_STRIPS(5, 1);
+DEPTHWISE_STRIPS(5, 2);
+DEPTHWISE_STRIPS(7, 1);
 
 static void depthwise(const lm_depthwise *layer) {
     static const int widths[] = {5, 7, 8};
+    if (depthwise_3x3(layer))
+        return;
     const vencoding to = v_encoding(&layer->finish.to, layer->finish.low, layer->finish.high);
     const int size = layer->dilation_w == 1 ? layer->kernel_w : 0, stride = layer->stride_w;
     depthwise_strip_function *const *strips = size == 3 && stride == 1   ? depthwise_3_1
                                               : size == 3 && stride == 2 ? depthwise_3_2
                                               : size == 5 && stride == 1 ? depthwise_5_1
+                                              : size == 5 && stride == 2 ? depthwise_5_2
+                                              : size == 7 && stride == 1 ? depthwise_7_1
                                                                          : depthwise_0_0;
     /* Strips are of nearly one width, and the last may overlap the one before. */
     for (int64_t x = 0, left = layer->width; left > 0; left = layer->width - x) {

@@ -46,7 +46,12 @@ INLINE vfloat v_exp(vfloat x) {
 
 /* numerator * sigmoid(slope * x) */
 INLINE vfloat v_times_sigmoid(vfloat numerator, vfloat x, float slope) {
+
+#ifdef HAS_QUICK_EXP2
+    return numerator / (v_quick_exp2(x * (-LOG2_E * slope)) + 1);
+#else
     return numerator / v_exp2_plus(x * (-LOG2_E * slope), 1);
+#endif
 }
 
 INLINE vfloat v_tanh(vfloat x) {

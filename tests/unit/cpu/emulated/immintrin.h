@@ -26,6 +26,12 @@ static inline __m512 emulated_fmadd(__m512 a, __m512 b, __m512 c) {
     EMULATE(__m512, float, fmaf(a[i], b[i], c[i]));
 }
 
+static inline __m512 emulated_scalef(__m512 a, __m512 b) {
+    EMULATE(__m512, float,
+            isnan(b[i]) || (isinf(b[i]) && isnan(a[i])) ? exp2f(b[i])
+                                                        : ldexpf(a[i], (int)floorf(lm_clampf(b[i], -999, 999))));
+}
+
 /* Bytes outside the mask are not touched. */
 static inline __m512i emulated_maskz_load(emulated_mask mask, const void *from) {
     EMULATE(__m512i, uint8_t, mask >> i & 1 ? ((const uint8_t *)from)[i] : 0);
@@ -75,12 +81,14 @@ EMULATE_DOT(emulated_dpbusd_256, __m256i, uint8_t, int8_t)
 EMULATE_DOT(emulated_dpwssd_256, __m256i, int16_t, int16_t)
 
 #undef _mm512_fmadd_ps
+#undef _mm512_scalef_ps
 #undef _mm512_maskz_loadu_epi8
 #undef _mm512_mask_storeu_epi8
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepu8_epi16
 #undef _mm512_dpbusd_epi32
 #undef _mm512_dpwssd_epi32
+#define _mm512_scalef_ps emulated_scalef
 #define _mm512_fmadd_ps emulated_fmadd
 #define _mm512_maskz_loadu_epi8 emulated_maskz_load
 #define _mm512_mask_storeu_epi8 emulated_mask_store
