@@ -7,6 +7,7 @@ import statistics
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--precision", choices=["default", "strict", "fast"], default="default", help="fast also lets OpenVINO use bf16"
     )
-    add("--isa", help="cap Lamina's instruction set")
+    add("--isa", help="cap Lamina's instruction set; avx2 caps OpenVINO too, and races it alone")
     add("--fuse", choices=["all", "ops", "none"], default="all")
     add("--baseline", type=Path, metavar="BUILD", help="race another build folder of Lamina instead of the peers")
     add("--no-check", action="store_true", help="do not compare the outputs")
@@ -73,6 +74,25 @@ def isolated(method: str, function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
+def crashes(path: Path, engine: Engine, settings: Settings) -> bool:
+    try:
+        isolated("fork", race, path, (engine,), settings, 0, False)
+    except BrokenProcessPool:
+        return True
+    return False
+
+
+def race_survivors(path: Path, engines: tuple[Engine, ...], settings: Settings, seconds: float, check: bool) -> Result:
+    """An engine that crashes on the file counts as refusing it."""
+    try:
+        return isolated("fork", race, path, engines, settings, seconds, check)
+    except BrokenProcessPool:
+        crashed = [engine for engine in engines if crashes(path, engine, settings)]
+    result = isolated("fork", race, path, tuple(e for e in engines if e not in crashed), settings, seconds, check)
+    result.refusals |= {engine.name: "it crashed" for engine in crashed}
+    return result
+
+
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -98,7 +118,7 @@ def speed_table(
     notes, speedups, sound = [], {"int8": [], "float": []}, True
     for path in paths:
         try:
-            result = isolated("fork", race, path, engines, settings, seconds, check)
+            result = race_survivors(path, engines, settings, seconds, check)
         except Exception as error:
             notes.append(f"{path.name} could not be raced: {reason(error)}")
             sound = False

@@ -71,6 +71,8 @@ def _open_ort(ort: ModuleType, model: ModelFile, feed: Feed, settings: Settings)
 
 
 def _open_openvino(openvino: ModuleType, model: ModelFile, feed: Feed, settings: Settings) -> Run:
+    if settings.isa == "avx2":
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # read once, when its first model is compiled
     core = openvino.Core()
     network = core.read_model(model.path)
     if network.is_dynamic():
@@ -104,9 +106,10 @@ def _open_litert(litert: ModuleType, model: ModelFile, feed: Feed, settings: Set
 
 BOTH = (".onnx", ".tflite")
 LAMINA = Engine("Lamina", BOTH, partial(_import_lamina, "lamina", BUILD), (_open_lamina,))
+OPENVINO = Engine("OpenVINO", BOTH, _import_openvino, (_open_openvino,))
 PEERS = (
     Engine("ONNX Runtime", (".onnx",), partial(importlib.import_module, "onnxruntime"), (_open_ort,)),
-    Engine("OpenVINO", BOTH, _import_openvino, (_open_openvino,)),
+    OPENVINO,
     Engine(
         "LiteRT",
         (".tflite",),
@@ -120,4 +123,6 @@ def field(settings: Settings) -> tuple[Engine, ...]:
     """Lamina, then the peers or the other build that it is compared with."""
     if settings.baseline:
         return LAMINA, Engine("Baseline", BOTH, partial(_import_lamina, "baseline", settings.baseline), (_open_lamina,))
+    if settings.isa == "avx2":  # the other peers cannot be capped
+        return LAMINA, OPENVINO
     return LAMINA, *PEERS
