@@ -50,22 +50,25 @@ static void transform_outputs(const lm_band *band, lm_winograd products, lm_endi
 }
 
 /* With a stride of 2, the last four points along each side share their weights. */
-static void multiply_points(const lm_conv *conv, lm_gemm *gemm, const lm_winograd *input, const lm_winograd *products,
-                            int tiles, bool is_first_strip) {
+static void multiply_points(const lm_conv *conv, lm_gemm *gemm, int64_t *tap, const lm_winograd *input,
+                            const lm_winograd *products, int tiles, bool is_first_strip) {
     const int64_t side = lm_winograd_points(input->size, input->stride), matrices = input->size + 2;
     const int64_t matrix_bytes = products->tile_stride * lm_conv_column_words(conv);
     const char *weights = gemm->weights, *row[LM_MAX_BLOCK_PIXELS];
-    lm_rows point = {input->points, input->tile_stride};
     gemm->out = (lm_rows){products->points, products->tile_stride};
+    for (int i = 0; i < tiles; i++)
+        row[i] = input->points + i * input->tile_stride;
+    *tap = 0;
     for (int64_t y = 0; y < side; y++)
-        for (int64_t x = 0; x < side;
-             x++, point.data += input->point_stride, gemm->out.data += products->point_stride) {
-            for (int i = 0; i < tiles; i++)
-                row[i] = point.data + i * point.stride;
+        for (int64_t x = 0; x < side; x++, gemm->out.data += products->point_stride) {
             if (conv->gemm->pair && is_first_strip)
-                conv->gemm->pair(gemm, row, tiles, point);
+                conv->gemm->pair(gemm, row, tiles, (lm_rows){(char *)row[0], input->tile_stride});
             gemm->weights = weights + (lm_min(y, matrices - 1) * matrices + lm_min(x, matrices - 1)) * matrix_bytes;
             conv->gemm->run(gemm, row, tiles);
+            if (!conv->gemm->pair)
+                *tap += input->point_stride;
+            for (int i = 0; i < tiles && conv->gemm->pair; i++) /* paired rows have no taps */
+                row[i] += input->point_stride;
         }
 }
 
@@ -84,7 +87,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
                                .tile_stride = conv->line_bytes};
     for (int row = 0; row < fold; row++)
         transform_inputs(band, input, tiles, row);
-    const int64_t tap = 0;
+    int64_t tap;
     lm_gemm gemm = {.tap = &tap, .taps = 1, .words = conv->words, .has_unpaired_weights = conv->packed->is_unpaired};
     gemm.finish.low = -(gemm.finish.high = __builtin_inff());
     for (int64_t strip = layer->strips.first; strip < layer->strips.end; strip++) {
@@ -103,7 +106,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
             products.finish.scale += at.channel;
         gemm.initial = NULL;
         gemm.columns = (int)(padded / 4);
-        multiply_points(conv, &gemm, &input, &products, (int)count, strip == layer->strips.first);
+        multiply_points(conv, &gemm, &tap, &input, &products, (int)count, strip == layer->strips.first);
         transform_outputs(band, products, ending, tiles, at);
     }
 }

@@ -108,7 +108,8 @@ static void consider(candidates *list, const lm_gemm_kernel *gemm, int tile, int
     struct candidate way = {gemm, tile, weight_shift, 0};
     lm_conv conv = *list->layer;
     use_way(list, &way, &conv);
-    if (gemm->pair && (int64_t)conv.taps * conv.words < LM_LEAST_PAIRED_WORDS)
+    if (gemm->pair &&
+        ((int64_t)conv.taps * conv.words < LM_LEAST_PAIRED_WORDS || tile_count(&conv) < gemm->tile_rows / 2))
         return;
     way.cycles = (int64_t)fmin(cycles_of(&conv, list->bounds), 1e18);
     int at = list->count++;

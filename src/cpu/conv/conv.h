@@ -115,6 +115,12 @@ int64_t lm_conv_depth(const lm_conv_problem *problem);
 
 /* An output channel's weights by row, column and input channel: real values, or integers less their zero point. */
 void lm_conv_read_filter(const lm_conv_problem *problem, int64_t channel, float *filter);
+/* Of an output channel's integer weights, less their zero point. The least and the greatest take in 0. */
+typedef struct lm_filter_totals {
+    int64_t sum, positive, least, greatest;
+} lm_filter_totals;
+
+lm_filter_totals lm_conv_filter_totals(const lm_conv_problem *problem, int64_t channel);
 float lm_conv_weight_scale(const lm_conv_problem *problem, int64_t channel);
 /* In units of the sums; 0 where the bias is added as a float. */
 int64_t lm_conv_integer_bias(const lm_conv_problem *problem, int64_t channel);

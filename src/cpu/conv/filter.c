@@ -5,33 +5,114 @@
 #include "cpu/conv/conv.h"
 #include "graph/rounding.h"
 
+enum { SPLIT_SAMPLES = 16 };
+
 static int quant_index(const lm_conv_problem *problem, int64_t channel) {
     return problem->node->input[1]->quant.count > 1 ? (int)channel : 0;
 }
 
-static void read_run(const lm_conv_problem *problem, int64_t channel, int64_t at, float *to) {
+static int32_t zero_as_unsigned(const lm_conv_problem *problem, int64_t channel, int *flip) {
     const lm_tensor *weights = problem->node->input[1];
-    const int64_t count = problem->in_channels, step = problem->weight_in;
+    *flip = weights->type == LAMINA_INT8 ? 0x80 : 0;
+    return weights->quant.zero[quant_index(problem, channel)] + *flip;
+}
+
+/* Inlined, so that a step of 1 is seen. */
+static inline __attribute__((always_inline)) void read_run(const lm_conv_problem *problem, int64_t channel, int64_t at,
+                                                           int64_t step, int64_t count, float *restrict to) {
+    const lm_tensor *weights = problem->node->input[1];
     if (weights->type == LAMINA_FLOAT32) {
+        const float *values = (const float *)weights->data + at;
         for (int64_t i = 0; i < count; i++)
-            to[i] = ((const float *)weights->data)[at + i * step];
+            to[i] = values[i * step];
     } else if (problem->arithmetic == LM_CONV_FLOAT) {
         for (int64_t i = 0; i < count; i++)
             to[i] = lm_tensor_real(weights, at + i * step);
     } else {
-        const int flip = weights->type == LAMINA_INT8 ? 0x80 : 0;
-        const float zero = (float)weights->quant.zero[quant_index(problem, channel)] + (float)flip;
+        int flip;
+        const int32_t zero = zero_as_unsigned(problem, channel, &flip);
+        const uint8_t *bytes = (const uint8_t *)weights->data + at;
         for (int64_t i = 0; i < count; i++)
-            to[i] = (float)(((const uint8_t *)weights->data)[at + i * step] ^ flip) - zero;
+            to[i] = (float)((bytes[i * step] ^ flip) - zero);
     }
 }
 
+static int64_t filter_start(const lm_conv_problem *problem, int64_t channel) {
+    return problem->weight_first + channel / problem->out_channels * problem->weight_group +
+           channel % problem->out_channels * problem->weight_out;
+}
+
+/* Whether a filter's taps lie in order, that many elements apart. */
+static bool has_taps_apart(const lm_conv_problem *problem, int64_t step) {
+    return (problem->x.kernel == 1 || problem->x.weight_stride == step) &&
+           (problem->y.kernel == 1 || problem->y.weight_stride == problem->x.kernel * step);
+}
+
+static bool is_by_tap(const lm_conv_problem *problem) {
+    return (problem->in_channels == 1 || problem->weight_in == 1) && has_taps_apart(problem, problem->in_channels);
+}
+
+static bool is_by_channel(const lm_conv_problem *problem) {
+    return problem->weight_in == problem->y.kernel * problem->x.kernel && has_taps_apart(problem, 1);
+}
+
 void lm_conv_read_filter(const lm_conv_problem *problem, int64_t channel, float *filter) {
-    const int64_t first = problem->weight_first + channel / problem->out_channels * problem->weight_group +
-                          channel % problem->out_channels * problem->weight_out;
-    for (int64_t y = 0; y < problem->y.kernel; y++)
-        for (int64_t x = 0; x < problem->x.kernel; x++, filter += problem->in_channels)
-            read_run(problem, channel, first + y * problem->y.weight_stride + x * problem->x.weight_stride, filter);
+    enum { PIECE = 2048 };
+    const int64_t first = filter_start(problem, channel), taps = problem->y.kernel * problem->x.kernel,
+                  inputs = problem->in_channels;
+    if (is_by_tap(problem)) {
+        read_run(problem, channel, first, 1, taps * inputs, filter);
+    } else if (is_by_channel(problem) && taps <= PIECE / 4) {
+        float piece[PIECE];
+        for (int64_t done = 0, count; done < inputs; done += count) {
+            count = lm_min(inputs - done, PIECE / taps / 4 * 4);
+            read_run(problem, channel, first + done * taps, 1, count * taps, piece);
+            lm_copy_plane((lm_plane){(char *)(filter + done), 4 * inputs, 4}, (lm_plane){(char *)piece, 4, 4 * taps},
+                          taps, count, 4);
+        }
+    } else {
+        for (int64_t y = 0; y < problem->y.kernel; y++)
+            for (int64_t x = 0; x < problem->x.kernel; x++, filter += inputs)
+                read_run(problem, channel, first + y * problem->y.weight_stride + x * problem->x.weight_stride,
+                         problem->weight_in, inputs, filter);
+    }
+}
+
+static inline __attribute__((always_inline)) void
+add_to_totals(lm_filter_totals *totals, const uint8_t *bytes, int64_t step, int64_t count, uint8_t flip, int32_t zero) {
+    enum { PIECE = 256 }; /* whose sums fit 16 bits */
+    const uint8_t centre = (uint8_t)lm_clamp(zero, 0, UINT8_MAX);
+    uint8_t least = UINT8_MAX, greatest = 0;
+    for (int64_t first = 0; first < count; first += PIECE) {
+        const int64_t end = lm_min(first + PIECE, count);
+        uint16_t sum = 0, raised = 0;
+        for (int64_t i = first; i < end; i++) {
+            const uint8_t value = bytes[i * step] ^ flip;
+            sum = (uint16_t)(sum + value);
+            raised = (uint16_t)(raised + (value > centre ? value : centre));
+            least = value < least ? value : least;
+            greatest = value > greatest ? value : greatest;
+        }
+        totals->sum += sum - (end - first) * zero;
+        totals->positive += raised - (end - first) * lm_min(zero, UINT8_MAX);
+    }
+    totals->least = lm_min(totals->least, least - zero);
+    totals->greatest = lm_max(totals->greatest, greatest - zero);
+}
+
+lm_filter_totals lm_conv_filter_totals(const lm_conv_problem *problem, int64_t channel) {
+    const uint8_t *bytes = (const uint8_t *)problem->node->input[1]->data + filter_start(problem, channel);
+    lm_filter_totals totals = {0};
+    int flip;
+    const int32_t zero = zero_as_unsigned(problem, channel, &flip);
+    if (is_by_tap(problem) || is_by_channel(problem))
+        add_to_totals(&totals, bytes, 1, lm_conv_depth(problem), (uint8_t)flip, zero);
+    else
+        for (int64_t y = 0; y < problem->y.kernel; y++)
+            for (int64_t x = 0; x < problem->x.kernel; x++)
+                add_to_totals(&totals, bytes + y * problem->y.weight_stride + x * problem->x.weight_stride,
+                              problem->weight_in, problem->in_channels, (uint8_t)flip, zero);
+    return totals;
 }
 
 float lm_conv_weight_scale(const lm_conv_problem *problem, int64_t channel) {
@@ -92,26 +173,21 @@ lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratc
     LM_NEW(scratch, filter, depth);
     *bounds = (lm_conv_bounds){0};
     for (int64_t channel = 0; channel < problem->groups * problem->out_channels; channel++) {
-        lm_conv_read_filter(problem, channel, filter);
-        int64_t total = 0, magnitude = 0, least = 0, greatest = 0;
-        for (int64_t i = 0; i < depth; i++) {
-            const int64_t weight = (int64_t)filter[i];
-            total += weight;
-            magnitude += llabs(weight);
-            least = lm_min(least, weight);
-            greatest = lm_max(greatest, weight);
-        }
-        const int64_t positive = (magnitude + total) / 2, negative = magnitude - positive;
+        const lm_filter_totals totals = lm_conv_filter_totals(problem, channel);
+        const int64_t positive = totals.positive, negative = positive - totals.sum;
         const int64_t high = positive * above + negative * below, low = -(positive * below + negative * above);
         const int64_t bias = lm_conv_integer_bias(problem, channel), biased = lm_max(high + bias, -(low + bias));
         const float scale = lm_sum_scale(input.scale, lm_conv_weight_scale(problem, channel), output.scale);
-        *bounds = (lm_conv_bounds){lm_min(bounds->least_weight, least),
-                                   lm_max(bounds->greatest_weight, greatest),
-                                   lm_max(bounds->sum, lm_max(high, -low)),
-                                   lm_max(bounds->biased_sum, biased),
-                                   isfinite(scale) ? fmax(bounds->steps, fabs((double)biased * scale)) : INFINITY,
-                                   bounds->split_share + (double)count_overflows(filter, depth) /
-                                                             (double)(depth * problem->groups * problem->out_channels)};
+        bounds->least_weight = lm_min(bounds->least_weight, totals.least);
+        bounds->greatest_weight = lm_max(bounds->greatest_weight, totals.greatest);
+        bounds->sum = lm_max(bounds->sum, lm_max(high, -low));
+        bounds->biased_sum = lm_max(bounds->biased_sum, biased);
+        bounds->steps = isfinite(scale) ? fmax(bounds->steps, fabs((double)biased * scale)) : INFINITY;
+    }
+    const int64_t samples = lm_min(problem->out_channels, SPLIT_SAMPLES);
+    for (int64_t i = 0; i < samples; i++) {
+        lm_conv_read_filter(problem, i * problem->groups * problem->out_channels / samples, filter);
+        bounds->split_share += (double)count_overflows(filter, depth) / (double)(depth * samples);
     }
     return LAMINA_OK;
 }

@@ -8,8 +8,8 @@ enum { ROWS_PER_REPEATED_ROW = 7 };
 
 bool lm_conv_may_fuse(const lm_planner *planner, const lm_conv_pipeline *pipeline, const lm_conv_problem *next) {
     const lm_conv *last = &pipeline->layers[pipeline->count - 1];
-    if (next->arithmetic == LM_CONV_HYBRID || last->method == LM_CONV_WINOGRAD ||
-        last->problem.node->op != LM_OP_CONV || last->problem.channel_axis != next->channel_axis)
+    if (next->arithmetic == LM_CONV_HYBRID || last->problem.node->op != LM_OP_CONV ||
+        last->problem.channel_axis != next->channel_axis)
         return false;
     int64_t windows = next->y.kernel > 1;
     for (const lm_conv *layer = pipeline->layers + 1; layer <= last; layer++)
@@ -19,7 +19,7 @@ bool lm_conv_may_fuse(const lm_planner *planner, const lm_conv_pipeline *pipelin
         return false;
 
     if (lm_conv_is_depthwise(next))
-        return last->method != LM_CONV_DEPTHWISE;
+        return last->method == LM_CONV_GEMM;
     /* The last place is left empty, so that the next pipeline begins with a layer that reads its input in place. */
     if (last->method == LM_CONV_DEPTHWISE)
         return pipeline->count + 1 < LM_MAX_FUSED_LAYERS;

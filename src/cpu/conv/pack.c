@@ -197,16 +197,8 @@ static lamina_status pack_shift(lm_planner *planner, lm_conv *conv) {
     return LAMINA_OK;
 }
 
-static int32_t weight_sum(const lm_conv *conv, int64_t channel, float *filter) {
-    int32_t sum = 0;
-    lm_conv_read_filter(&conv->problem, channel, filter);
-    for (int64_t i = 0; i < lm_conv_depth(&conv->problem); i++)
-        sum += (int32_t)filter[i];
-    return sum;
-}
-
 /* Bytes are multiplied as they are stored, so their zero point's share is taken out of the sums' start. */
-static lamina_status pack_channels(lm_planner *planner, lm_conv *conv, float *filter) {
+static lamina_status pack_channels(lm_planner *planner, lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     const int64_t padded = channel_count(conv) + LM_VECTOR_BYTES / 4;
     float *bias, *scale, *weight_scale;
@@ -226,7 +218,7 @@ static lamina_status pack_channels(lm_planner *planner, lm_conv *conv, float *fi
     for (int64_t c = 0; c < channel_count(conv); c++) {
         weight_scale[c] = lm_conv_weight_scale(problem, c);
         scale[c] = lm_sum_scale(conv->input.scale, weight_scale[c], conv->finish.to.scale);
-        sum[c] = conv->operand.storage == LM_STORE_BYTE ? weight_sum(conv, c, filter) : 0;
+        sum[c] = conv->operand.storage == LM_STORE_BYTE ? (int32_t)lm_conv_filter_totals(problem, c).sum : 0;
         initial[c] =
             (uint32_t)(lm_conv_integer_bias(problem, c) - (int64_t)(conv->input.zero - conv->operand.flip) * sum[c]);
     }
@@ -258,6 +250,6 @@ lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
     LM_TRY(pack_weights(planner, conv, filter));
     if (conv->weight_shift)
         LM_TRY(pack_shift(planner, conv));
-    LM_TRY(pack_channels(planner, conv, filter));
+    LM_TRY(pack_channels(planner, conv));
     return conv->weight_parts ? zip_channels(planner, conv) : LAMINA_OK;
 }

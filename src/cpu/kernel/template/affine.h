@@ -68,7 +68,7 @@ INLINE void affine_pair(affine_form form, const vaffine *how, char *out, int64_t
     vpair value = {.first = affine_values(form, how, column, lm_min(count, LANES))};
     if (count > LANES)
         value.second = affine_values(form, how, column + LANES, count - LANES);
-    if (form.result == LM_STORE_BYTE)
+    if (form.result != LM_STORE_REAL)
         value = (vpair){value.first + how->zero, value.second + how->zero};
     store_pair(form.result, &how->to, out + column * lm_storage_bytes(form.result), value, count);
 }
