@@ -19,7 +19,7 @@ target_link_libraries(lamina_engine PUBLIC Threads::Threads m)
 
 # Each instruction set's kernels are built with its own flags and reached only after a run-time check.
 function(lamina_isa name processor)
-  set(source ${PROJECT_SOURCE_DIR}/src/cpu/kernel/${name}/kernels.c)
+  file(GLOB source CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/kernel/${name}/*.c)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES ${processor})
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
   else()

@@ -12,10 +12,10 @@ endforeach()
 
 # The checkers again, on the same kernel sources with the newer x86 instructions emulated.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(emulated_isas avxvnni avx512 avx512vbmi zen5 amx)
+  set(emulated_isas avxvnni/kernels avx512/kernels avx512/narrow avx512vbmi/kernels zen5/kernels amx/kernels)
   foreach(isa ${emulated_isas})
     # A file of its own, which does not inherit the real one's flags.
-    file(CONFIGURE OUTPUT emulated/${isa}.c CONTENT "#include \"cpu/kernel/${isa}/kernels.c\"\n")
+    file(CONFIGURE OUTPUT emulated/${isa}.c CONTENT "#include \"cpu/kernel/${isa}.c\"\n")
   endforeach()
   list(TRANSFORM emulated_isas REPLACE ".+" "${PROJECT_BINARY_DIR}/emulated/\\0.c" OUTPUT_VARIABLE emulated_sources)
   add_library(emulated_kernels OBJECT ${emulated_sources} tests/unit/cpu/emulated/tiles.c tests/unit/cpu/emulated/features.c)

@@ -4,10 +4,10 @@
 void lm_band_depthwise(const lm_band *band) {
     const lm_conv *conv = band->layer->conv;
     const lm_conv_problem *problem = &conv->problem;
-    const lm_kernels *kernels = band->layer->run->kernels;
+    const int64_t top = band->rows.first * problem->y.stride - problem->y.pad;
     const int64_t rows = band->rows.end - band->rows.first;
     const lm_block all = {.y = band->rows.first, .pixels = rows * problem->x.out, .channels = problem->groups};
-    const bool is_bytes = conv->operand.storage == LM_STORE_BYTE, is_direct = conv->reaches_sink;
+    const bool is_direct = conv->reaches_sink;
     const lm_rows finished = {lm_band_scratch(band, conv->finished_at),
                               problem->groups * lm_storage_bytes(conv->finish.to.storage)};
     const lm_rows out = is_direct ? lm_sink_rows(band->sink, &all) : finished;
@@ -32,10 +32,15 @@ void lm_band_depthwise(const lm_band *band) {
                               .finish = band->layer->finish,
                               .merged = conv->merged,
                               .weight_parts = conv->weight_parts,
-                              .initial = (const int32_t *)conv->initial};
+                              .initial = (const int32_t *)conv->initial,
+                              .above = !conv->has_window && top < 0,
+                              .before = conv->has_window ? 0 : (int)problem->x.pad,
+                              .in_rows = (int)(conv->has_window ? conv->window_rows : problem->y.in - lm_max(top, 0)),
+                              .in_columns = (int)(conv->has_window ? conv->window_width : problem->x.in),
+                              .zeros = conv->zeros};
     if (is_direct)
         depthwise.finish.to = band->sink->encoding;
-    (is_bytes ? kernels->byte_depthwise : kernels->depthwise)(&depthwise);
+    conv->depthwise(&depthwise);
     if (!is_direct)
         lm_deliver(band, all, LM_END_RESULTS, finished);
 }

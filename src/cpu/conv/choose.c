@@ -7,7 +7,7 @@
 
 enum {
     EXACT_FLOAT_SUM = (1 << 24) - 256, /* leaves room for the low bits of a bias */
-    MAX_CANDIDATES = 10,
+    MAX_CANDIDATES = 12,
 };
 
 /* Ways to compute a layer, the cheapest first. */
@@ -86,16 +86,22 @@ static double cycles_around(const lm_conv *conv) {
     return (double)(lm_conv_points(conv) * problem->groups) * ((inputs + outputs) * per_vector + pairing);
 }
 
-static double cycles_of(const lm_conv *conv, const lm_conv_bounds *bounds) {
+/* The columns that a kernel takes the time of. With one vector of them, the loads set the pace. */
+static double columns_paid(const candidates *list, const lm_conv *conv) {
+    const bool is_narrow = conv->gemm == &list->kernels->narrow_float || conv->gemm == &list->kernels->narrow_byte;
+    const int64_t unit = conv->lanes / (is_narrow ? 2 : 1), columns = lm_round_up(conv->problem.out_channels, unit);
+    const double paid = (double)(columns + (conv->weight_shift ? unit : 0));
+    return columns > unit || conv->gemm->tile_lines ? paid : paid * (conv->gemm->pair ? 1.6 : 1.25);
+}
+
+static double cycles_of(const candidates *list, const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t vectors = lm_ceil_div(problem->out_channels, conv->lanes);
-    const int64_t words = (int64_t)conv->taps * conv->words;
+    const lm_conv_bounds *bounds = list->bounds;
+    const int64_t words = lm_conv_column_words(conv) - (conv->gemm->pair ? 2 : 0);
     const double tiles = (double)(problem->items * multiplied_rows(conv));
-    const double macs = (double)(problem->groups * (vectors + !!conv->weight_shift) * conv->lanes) *
-                        (double)(lm_conv_points(conv) * 4 * (conv->gemm->pair ? lm_round_up(words, 3) : words)) /
-                        (double)operand_bytes(conv);
-    /* With one vector of columns, the loads set the pace. */
-    const double multiplying = tiles * macs / conv->gemm->macs_per_cycle * (conv->gemm->pair && vectors == 1 ? 1.6 : 1);
+    const double macs = columns_paid(list, conv) * (double)(problem->groups * lm_conv_points(conv)) *
+                        (double)(4 * words) / (double)operand_bytes(conv);
+    const double multiplying = tiles * macs / conv->gemm->macs_per_cycle;
     const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / STREAMED_BYTES_PER_CYCLE;
     const double cycles = fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + tiles * cycles_around(conv);
     return conv->is_split ? cycles * (1 + fmin(50 * bounds->split_share, 1.5) + 2.0 / (double)problem->out_channels)
@@ -111,17 +117,21 @@ static void consider(candidates *list, const lm_gemm_kernel *gemm, int tile, int
     if (gemm->pair &&
         ((int64_t)conv.taps * conv.words < LM_LEAST_PAIRED_WORDS || tile_count(&conv) < gemm->tile_rows / 2))
         return;
-    way.cycles = (int64_t)fmin(cycles_of(&conv, list->bounds), 1e18);
+    way.cycles = (int64_t)fmin(cycles_of(list, &conv), 1e18);
     int at = list->count++;
     for (; at > 0 && list->way[at - 1].cycles > way.cycles; at--)
         list->way[at] = list->way[at - 1];
     list->way[at] = way;
 }
 
-static bool suits_winograd(const lm_conv_problem *problem, int64_t kernel, int64_t stride) {
+static bool is_square(const lm_conv_problem *problem, int64_t kernel, int64_t stride) {
     const lm_conv_axis *y = &problem->y, *x = &problem->x;
-    return problem->groups == 1 && y->kernel == kernel && x->kernel == kernel && y->stride == stride &&
-           x->stride == stride && y->dilation * x->dilation == 1;
+    return y->kernel == kernel && x->kernel == kernel && y->stride == stride && x->stride == stride &&
+           y->dilation * x->dilation == 1;
+}
+
+static bool suits_winograd(const lm_conv_problem *problem, int64_t kernel, int64_t stride) {
+    return problem->groups == 1 && is_square(problem, kernel, stride);
 }
 
 static void list_float_ways(candidates *list, lamina_precision precision) {
@@ -131,6 +141,8 @@ static void list_float_ways(candidates *list, lamina_precision precision) {
         if (tile == 1 || suits_winograd(problem, 3, 1) ||
             (tile == 4 && (suits_winograd(problem, 3, 2) || suits_winograd(problem, 6, 2)))) {
             consider(list, &kernels->gemm_float, tile, 0);
+            if (problem->out_channels <= (tile == 1 ? LM_NARROW_COLUMNS : kernels->lanes))
+                consider(list, &kernels->narrow_float, tile, 0);
             if (precision != LAMINA_PRECISION_STRICT)
                 consider(list, &kernels->paired_float, tile, 0);
         }
@@ -146,6 +158,8 @@ static void list_integer_ways(candidates *list) {
     if (bounds->greatest_weight - bounds->least_weight <= UINT8_MAX) {
         const int shift = (int)lm_clamp(0, bounds->greatest_weight - INT8_MAX, bounds->least_weight - INT8_MIN);
         consider(list, &kernels->gemm_byte, 1, shift);
+        if (problem->out_channels <= LM_NARROW_COLUMNS)
+            consider(list, &kernels->narrow_byte, 1, shift);
         consider(list, &kernels->tile_byte, 1, shift);
     }
     /* A picture's values fill their whole range, unlike those of a network's inner layers, so they are not split. */
@@ -182,6 +196,7 @@ static void try_byte_depthwise(const lm_kernels *kernels, const lm_conv_bounds *
         1, lm_max(lm_ceil_div(bounds->greatest_weight, INT8_MAX), lm_ceil_div(-bounds->least_weight, -INT8_MIN)));
     if (lm_conv_span(&problem->y, 1) * lm_ceil_div(problem->x.kernel, 4) > LM_MAX_ZIPPED_WORDS)
         return;
+    conv->depthwise = kernels->byte_depthwise;
     conv->weight_parts = (int)parts;
     conv->operand.storage = LM_STORE_BYTE;
     conv->operand.flip = kernels->gemm_byte.flip;
@@ -208,6 +223,9 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     }
     conv->method = LM_CONV_DEPTHWISE;
     conv->gemm = NULL;
+    conv->depthwise = is_float && kernels->depthwise_3x3 && (is_square(problem, 3, 1) || is_square(problem, 3, 2))
+                          ? kernels->depthwise_3x3
+                          : kernels->depthwise;
     conv->is_split = false;
     conv->weight_shift = 0;
     conv->tile = 1;

@@ -58,6 +58,7 @@ typedef struct lm_conv {
     lm_conv_method method;
     int lanes;
     const lm_gemm_kernel *gemm;
+    void (*depthwise)(const lm_depthwise *layer);
     bool is_split;       /* the kernel is gemm_split */
     int tile;            /* Winograd's output tile, else 1 */
     lm_encoding operand; /* of the window */
@@ -83,6 +84,7 @@ typedef struct lm_conv {
     const lm_packed_weights *packed;
     const char *shift_weights; /* one column, of minus the shift */
     const char *initial;
+    char *zeros;               /* a row of padding, for a depthwise layer without a window */
     const float *weight_scale; /* hybrid layers' */
     const int32_t *weight_sum; /* hybrid layers' */
     lm_finish finish;          /* to the node's own output */
@@ -168,7 +170,7 @@ static inline int lm_conv_points(const lm_conv *conv) {
 
 static inline int64_t lm_conv_column_words(const lm_conv *conv) {
     const int64_t words = (int64_t)conv->taps * conv->words;
-    return conv->gemm->pair ? lm_paired_words(words) : words;
+    return conv->gemm->pair ? lm_paired_words(words) : conv->taps * lm_tap_bytes(conv->gemm, conv->words) / 4;
 }
 
 /* Where a strip's weights begin. */

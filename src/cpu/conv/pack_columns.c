@@ -83,7 +83,7 @@ static void make_column(const lm_conv *conv, const columns *work, int64_t channe
     if (is_winograd)
         transform_filter(conv, work->filter, work->filter + runs * run);
     char *to = work->lines.data + lane * work->lines.stride;
-    for (int64_t i = 0; i < runs; i++, to += is_winograd ? work->matrix_stride : 4 * (int64_t)conv->words)
+    for (int64_t i = 0; i < runs; i++, to += is_winograd ? work->matrix_stride : lm_tap_bytes(conv->gemm, conv->words))
         put_values(conv, to, work->filter + i * run, run);
 }
 
@@ -126,5 +126,6 @@ void lm_conv_pack_shift(const lm_conv *conv, char *packed) {
     const int64_t run = lm_conv_depth(&conv->problem) / conv->taps;
     for (int64_t tap = 0; tap < conv->taps; tap++)
         for (int64_t i = 0; i < run; i++)
-            packed[lm_panel_offset(conv->gemm, conv->lanes, 0, 4 * tap * conv->words + i)] = (char)-conv->weight_shift;
+            packed[lm_panel_offset(conv->gemm, conv->lanes, 0, tap * lm_tap_bytes(conv->gemm, conv->words) + i)] =
+                (char)-conv->weight_shift;
 }

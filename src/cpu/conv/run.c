@@ -123,7 +123,8 @@ static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink) {
     for (int64_t top = rows.first; top < rows.end; top += conv->band) {
         const int64_t height = lm_min(conv->band, rows.end - top), first = top * y->stride - y->pad;
         const lm_range needed = {first, first + lm_conv_span(y, lm_round_up(height, conv->tile))};
-        const char *input = conv->has_window ? fill_window(layer, needed) : input_row(layer, first).data;
+        const char *input =
+            conv->has_window ? fill_window(layer, needed) : input_row(layer, lm_clamp(first, 0, y->in - 1)).data;
         methods[conv->method](&(lm_band){layer, input, {top, top + height}, sink});
     }
 }

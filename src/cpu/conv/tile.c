@@ -69,6 +69,9 @@ static void size_window(lm_conv *conv, int lanes, int layers, bool follows_strea
     if (!conv->has_window) {
         conv->pixel_bytes = conv->input_view.stride[LM_PIXEL];
         conv->row_bytes = conv->input_view.stride[LM_ROW];
+        if (conv->method == LM_CONV_DEPTHWISE && conv->epilogue.length)
+            conv->band =
+                lm_min(height, lm_round_up(1 + (int64_t)lm_l2_cache_bytes() / 32 / (4 * width * problem->groups), 2));
         return;
     }
     conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
@@ -133,8 +136,13 @@ static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
     return end;
 }
 
-static bool reads_in_place(const lm_conv *conv) {
+static bool reads_in_place(const lm_kernels *kernels, const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
+    if (conv->method == LM_CONV_DEPTHWISE)
+        return conv->depthwise == kernels->depthwise_3x3 && problem->groups % conv->lanes == 0 &&
+               (problem->x.pad == 0 || problem->x.pad == 1) && (problem->y.pad == 0 || problem->y.pad == 1) &&
+               conv->input_view.stride[LM_CHANNEL] == sizeof(float) &&
+               conv->input_view.stride[LM_PIXEL] >= 4 * problem->groups;
     return conv->method == LM_CONV_GEMM && lm_conv_is_pointwise(problem) && !conv->gemm->tile_lines &&
            !conv->is_split && conv->operand.storage == conv->input.storage && conv->operand.flip == conv->input.flip &&
            conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
@@ -171,7 +179,7 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
     for (int i = pipeline->count - 1; i >= 0; i--) {
         lm_conv *conv = &pipeline->layers[i];
         const lm_conv_problem *problem = &conv->problem;
-        conv->has_window = i > 0 || !reads_in_place(conv);
+        conv->has_window = i > 0 || !reads_in_place(planner->kernels, conv);
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);
             size_block(conv, lanes);
@@ -183,6 +191,8 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         conv->window_rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
         const int64_t channels = problem->groups * problem->out_channels;
         const int64_t overrun = conv->gemm ? conv->gemm->tile_lines * lm_conv_pixel_step(conv) : 0;
+        if (!conv->has_window && conv->method == LM_CONV_DEPTHWISE)
+            LM_NEW(planner->arena, conv->zeros, problem->x.in * conv->pixel_bytes);
         conv->window_at = reserve(&lasting, conv->window_rows * conv->row_bytes + overrun);
         conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
     }

@@ -121,7 +121,12 @@ static inline int64_t lm_paired_row_bytes(int64_t words) {
 
 enum { LM_LEAST_PAIRED_WORDS = 24 };
 
-enum { LM_BFLOAT_BLOCK = 32 };
+enum { LM_BFLOAT_BLOCK = 32, LM_NARROW_COLUMNS = 24 };
+
+/* A tap's weights are whole turns. */
+static inline int64_t lm_tap_bytes(const lm_gemm_kernel *kernel, int64_t words) {
+    return (4 * words + kernel->turn_bytes - 1) & -(int64_t)kernel->turn_bytes;
+}
 
 /* ---- Convolutions ---- */
 
@@ -146,6 +151,10 @@ typedef struct lm_depthwise {
      */
     int merged, weight_parts;
     const int32_t *initial;
+    /* For depthwise_3x3, whose input need not be padded: `in` is then the first real pixel that is read, after `above`
+     * rows and `before` columns, at most 1, of padding. `zeros` stands for the rows that are not there. */
+    int above, before, in_rows, in_columns;
+    const char *zeros;
 } lm_depthwise;
 
 /* Of a kernel row. Those of all the rows that a kernel spans are at most LM_MAX_ZIPPED_WORDS. */
@@ -296,12 +305,15 @@ typedef struct lm_kernels {
     /* `run` may be NULL. Takes an even count of words in all, reads rows and writes sums in whole vectors, and knows
      * no `excess` or `finish`. */
     lm_gemm_kernel gemm_split;
-    lm_gemm_kernel paired_float, paired_short;           /* `run` is NULL where they gain nothing */
+    lm_gemm_kernel narrow_float, narrow_byte;  /* `run` may be NULL; for at most LM_NARROW_COLUMNS, in half vectors */
+    lm_gemm_kernel paired_float, paired_short; /* `run` is NULL where they gain nothing */
     lm_gemm_kernel tile_byte, tile_bfloat3, tile_bfloat; /* on a tile unit; `run` is NULL without one */
     void (*enter)(void), (*leave)(void); /* NULL, or called by each thread around its use of that unit */
 
     void (*finish)(const lm_finish *finish, lm_rows to, lm_rows sums, int64_t rows, int64_t columns);
     void (*depthwise)(const lm_depthwise *layer);
+    /* May be NULL. For plain floats, an undilated 3x3 kernel and a stride of 1 or 2 each way. */
+    void (*depthwise_3x3)(const lm_depthwise *layer);
     void (*byte_depthwise)(const lm_depthwise *layer); /* may be NULL; takes bytes as gemm_byte does */
     lm_winograd_kernel winograd_float, winograd_short;
 

@@ -14,7 +14,7 @@ static const struct {
 #if defined(__x86_64__)
     {"avx2", lm_has_avx2, .whole = &lm_kernels_avx2},
     {"avxvnni", lm_has_avxvnni, .amend = lm_add_avxvnni},
-    {"avx512", lm_has_avx512, .whole = &lm_kernels_avx512},
+    {"avx512", lm_has_avx512, .whole = &lm_kernels_avx512, .amend = lm_add_avx512_narrow},
     {"avx512vbmi", lm_has_avx512vbmi, .amend = lm_add_avx512vbmi},
     {"zen5", lm_has_zen5, .amend = lm_add_zen5},
     {"amx", lm_has_amx, .amend = lm_add_amx},

@@ -149,15 +149,17 @@ static double product(const lm_gemm_kernel *kernel, const char *tap, int at, con
 }
 
 static double row_by_column(const lm_gemm_kernel *kernel, const lm_gemm *gemm, const char *row, int column) {
-    const int size = kernel->to_bfloats ? 2 : (int)lm_storage_bytes(kernel->operand), run = 4 * gemm->words;
+    const int size = kernel->to_bfloats ? 2 : (int)lm_storage_bytes(kernel->operand),
+              run = (int)lm_tap_bytes(kernel, gemm->words);
     int first = 0, width;
     while (first + (width = lm_panel_columns(kernel, checked->lanes, gemm->columns - first)) <= column)
         first += width;
     const char *panel = gemm->weights + first * gemm->taps * run;
     double sum = 0;
     for (int at = 0; at < gemm->taps * run; at += size)
-        sum += product(kernel, row + gemm->tap[at / run], at % run,
-                       panel + lm_panel_offset(kernel, width, column - first, at), width);
+        if (at % run < 4 * gemm->words)
+            sum += product(kernel, row + gemm->tap[at / run], at % run,
+                           panel + lm_panel_offset(kernel, width, column - first, at), width);
     return sum;
 }
 
@@ -191,10 +193,11 @@ static lm_finish tame_finish(const lm_gemm_kernel *kernel, int columns) {
     return finish;
 }
 
-static void check_gemm(const lm_gemm_kernel *kernel) {
+static void check_gemm(const lm_gemm_kernel *kernel, int most_columns) {
     if (!kernel->run)
         return;
-    const int rows = draw(1, 3 * kernel->tile_rows), columns = each_length(5 * checked->lanes + 3);
+    const int rows = draw(1, 3 * kernel->tile_rows),
+              columns = each_length(most_columns ? most_columns : 5 * checked->lanes + 3);
     const int padded = (int)lm_round_up(columns, checked->lanes);
     const int words = kernel->word_multiple * draw(1, kernel->tile_lines ? 2 : 13);
     const bool is_real = kernel->operand == LM_STORE_REAL, to_bytes = !is_real && one_in(2);
@@ -210,7 +213,7 @@ static void check_gemm(const lm_gemm_kernel *kernel) {
         initial[c] = (uint32_t)draw(-9999, 9999);
     for (int r = 0; r < rows; r++)
         excess[r] = (uint32_t)(to_bytes ? draw(-9999, 9999) : draw_extreme(INT32_MIN, INT32_MAX));
-    gemm.weights = new_operands(kernel, 4 * padded * gemm.taps * words);
+    gemm.weights = new_operands(kernel, padded * gemm.taps * lm_tap_bytes(kernel, words));
     gemm.initial = one_in(4) ? NULL : initial;
     gemm.excess = is_real || one_in(2) ? NULL : (int32_t *)excess;
     kernel->run(&gemm, row, rows);
@@ -232,18 +235,20 @@ static void check_gemm(const lm_gemm_kernel *kernel) {
 }
 
 KERNEL_TEST(products, 170) {
-    check_gemm(&checked->gemm_float);
-    check_gemm(&checked->gemm_short);
-    check_gemm(&checked->gemm_byte);
+    check_gemm(&checked->gemm_float, 0);
+    check_gemm(&checked->gemm_short, 0);
+    check_gemm(&checked->gemm_byte, 0);
+    check_gemm(&checked->narrow_float, LM_NARROW_COLUMNS);
+    check_gemm(&checked->narrow_byte, LM_NARROW_COLUMNS);
 }
 
 KERNEL_TEST(tile_products, 170) {
     if (!checked->enter)
         return;
     checked->enter();
-    check_gemm(&checked->tile_byte);
-    check_gemm(&checked->tile_bfloat3);
-    check_gemm(&checked->tile_bfloat);
+    check_gemm(&checked->tile_byte, 0);
+    check_gemm(&checked->tile_bfloat3, 0);
+    check_gemm(&checked->tile_bfloat, 0);
     checked->leave();
 }
 

@@ -105,6 +105,15 @@ INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high) {
     return (vint)(high ? _mm512_unpackhi_epi16((__m512i)a, (__m512i)b) : _mm512_unpacklo_epi16((__m512i)a, (__m512i)b));
 }
 
+/* Those of `a`, then those of `b`. */
+INLINE vfloat v_even_lanes(vfloat a, vfloat b) {
+    return __builtin_shufflevector(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+}
+
+INLINE vfloat v_odd_lanes(vfloat a, vfloat b) {
+    return __builtin_shufflevector(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+}
+
 /* Defines `lookup` from a function of the table, as four vectors, and a vector of bytes. */
 #define LOOKUP_KERNEL(look_up) \
     static void lookup(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns) { \

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/kernel/template/convert.h"
-#include "cpu/kernel/template/depthwise_3x3.h"
 
 /* Eight sums hide the multiplier's latency and leave registers for a row of weights. */
 enum { DEPTHWISE_PIXELS = 8 };
@@ -151,8 +150,7 @@ DEPTHWISE_STRIPS(7, 1);
 
 static void depthwise(const lm_depthwise *layer) {
     static const int widths[] = {5, 7, 8};
-    if (depthwise_3x3(layer))
-        return;
+
     const vencoding to = v_encoding(&layer->finish.to, layer->finish.low, layer->finish.high);
     const int size = layer->dilation_w == 1 ? layer->kernel_w : 0, stride = layer->stride_w;
     depthwise_strip_function *const *strips = size == 3 && stride == 1   ? depthwise_3_1

@@ -9,13 +9,20 @@ typedef struct walk {
     const char *row[WALKED_INPUTS];
     vfloat weight[9], initial, low, high;
     int64_t at, out_bytes;
+    uint64_t row_bytes;
     char *out;
 } walk;
 
 INLINE void load_column(const lm_depthwise *layer, int inputs, walk *state, vfloat column[WALKED_INPUTS]) {
-    LM_UNROLL
-    for (int y = 0; y < inputs; y++)
-        column[y] = v_load(state->row[y] + state->at);
+    if (__builtin_expect((uint64_t)state->at < state->row_bytes, 1)) {
+        LM_UNROLL
+        for (int y = 0; y < inputs; y++)
+            column[y] = v_load(state->row[y] + state->at);
+    } else {
+        LM_UNROLL
+        for (int y = 0; y < inputs; y++)
+            column[y] = (vfloat){0};
+    }
     state->at += layer->in_pixel;
 }
 
@@ -69,16 +76,18 @@ INLINE void walk_channels(const lm_depthwise *layer, int rows, int stride, int64
     state.high = v_splat(layer->finish.high);
     LM_UNROLL
     for (int y = 0; y < (rows - 1) * stride + 3; y++) {
-        const char *row = layer->in + (top * stride + y) * layer->in_row;
-        state.row[y] = row >= layer->ring_end ? row - layer->ring_bytes : row;
+        const int64_t index = top * stride + y - layer->above;
+        const char *row = index < 0 || index >= layer->in_rows ? layer->zeros : layer->in + index * layer->in_row;
+        state.row[y] = layer->ring_bytes && row >= layer->ring_end ? row - layer->ring_bytes : row;
     }
+    state.row_bytes = (uint64_t)(layer->in_columns * layer->in_pixel);
     const char *weights = layer->weights;
     for (int64_t at = 0; at < 4 * (int64_t)layer->channels; at += VECTOR, weights += (int64_t)11 * VECTOR) {
         state.initial = v_load(weights);
         LM_UNROLL
         for (int64_t tap = 0; tap < 9; tap++)
             state.weight[tap] = v_load(weights + (2 + tap) * VECTOR);
-        state.at = at;
+        state.at = at - layer->before * layer->in_pixel;
         state.out = layer->out + top * layer->out_row + at;
         state.out_bytes = lm_min(4 * (int64_t)layer->channels - at, VECTOR);
         walk_rows(layer, rows, stride, &state);
@@ -93,14 +102,9 @@ INLINE void walk_layer(const lm_depthwise layer, int stride) {
         walk_channels(&layer, 1, stride, top);
 }
 
-/* False where it does not apply. */
-static inline bool depthwise_3x3(const lm_depthwise *layer) {
-    if (REGISTERS < 32 || layer->finish.scale || layer->kernel_h != 3 || layer->kernel_w != 3 ||
-        layer->dilation_h * layer->dilation_w != 1 || layer->stride_h != layer->stride_w || layer->stride_w > 2)
-        return false;
+static inline void depthwise_3x3(const lm_depthwise *layer) {
     if (layer->stride_w == 1)
         walk_layer(*layer, 1);
     else
         walk_layer(*layer, 2);
-    return true;
 }

@@ -18,7 +18,9 @@
 #define MAX_VECTORS (REGISTERS > 16 ? 4 : 3)
 #endif
 #ifndef COLUMN_WORDS
-#define COLUMN_WORDS(words) (words)
+#define COLUMN_WORDS(gemm) ((int64_t)(gemm)->taps * (gemm)->words)
+#endif
+#ifndef WORDS_A_STEP
 #define WORDS_A_STEP 1
 #define MOST_AHEAD (LM_CACHE_LINE / UNROLLED_WORDS)
 #endif
@@ -134,6 +136,18 @@ INLINE void store_tile_as_bytes(int rows, int vectors, const gemm_panel *panel, 
     }
 }
 
+INLINE void take_excess(int rows, int vectors, gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]) {
+    if (!panel->excess)
+        return;
+    LM_UNROLL
+    for (int r = 0; r < rows; r++) {
+        LM_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sum[r][v] = (vfloat)((vuint)sum[r][v] - (vuint)v_broadcast(panel->excess + r));
+    }
+    panel->excess += rows;
+}
+
 #ifdef HAS_OWN_SUMS
 INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
                       vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]);
@@ -151,15 +165,8 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
         for (int v = 0; v < vectors; v++)
             sum[r][v] = v_load(panel->initial + (int64_t)v * VECTOR);
     }
-    if (operand != LM_STORE_REAL && panel->excess) {
-        LM_UNROLL
-        for (int r = 0; r < rows; r++) {
-            LM_UNROLL
-            for (int v = 0; v < vectors; v++)
-                sum[r][v] = (vfloat)((vuint)sum[r][v] - (vuint)v_broadcast(panel->excess + r));
-        }
-        panel->excess += rows;
-    }
+    if (operand != LM_STORE_REAL)
+        take_excess(rows, vectors, panel, sum);
     gemm_reorder(rows, vectors, sum);
     const int64_t *tap = panel->first_tap, *last_tap = panel->last_tap, run_bytes = panel->run_bytes;
     do {
@@ -217,7 +224,7 @@ INLINE void gemm_rows(lm_storage operand, int vectors, gemm_panel *panel, const 
 INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *const *row, int rows) {
     static const vfloat zeros[MAX_VECTORS];
     const lm_gemm_kernel shape = {.panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS};
-    const int64_t words = (int64_t)gemm->taps * gemm->words, column_bytes = 4 * COLUMN_WORDS(words);
+    const int64_t words = (int64_t)gemm->taps * gemm->words, column_bytes = 4 * COLUMN_WORDS(gemm);
     const int tiles = (rows + TILE_SUMS / PANEL_VECTORS - 1) / (TILE_SUMS / PANEL_VECTORS);
     const float *scale = operand == LM_STORE_REAL ? NULL : gemm->finish.scale;
     gemm_panel panel;
@@ -244,7 +251,7 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
             gemm_rows(operand, 1, &panel, row, rows, out);
         else if (width == 2 * LANES)
             gemm_rows(operand, 2, &panel, row, rows, out);
-        else if (width == 3 * LANES)
+        else if (MAX_VECTORS > 2 && width == 3 * LANES)
             gemm_rows(operand, 3, &panel, row, rows, out);
         else if (MAX_VECTORS > 3)
             gemm_rows(operand, MAX_VECTORS, &panel, row, rows, out);

@@ -9,7 +9,7 @@
 #define PANEL_VECTORS 3
 #define MAX_VECTORS 3
 #define TILE_SUMS 18
-#define COLUMN_WORDS lm_paired_words
+#define COLUMN_WORDS(gemm) lm_paired_words((int64_t)(gemm)->taps *(gemm)->words)
 #define WORDS_A_STEP 3
 #define MOST_AHEAD (3 * (int64_t)LM_CACHE_LINE)
 
@@ -130,14 +130,13 @@ INLINE vfloat fold_two(fold op, vfloat a, vfloat b) {
 
 /* Lane i of the result folds all of vector i. */
 INLINE vfloat fold_each(fold op, vfloat value[GROUP]) {
-#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14
+
     LM_UNROLL
     for (int count = GROUP; count; count /= 2) {
         LM_UNROLL
         for (int i = 0; i < count; i += 2) {
             const vfloat a = value[i], b = value[i + (count > 1)];
-            value[i / 2] = fold_two(op, __builtin_shufflevector(a, b, EVERY_OTHER(0), EVERY_OTHER(16)),
-                                    __builtin_shufflevector(a, b, EVERY_OTHER(1), EVERY_OTHER(17)));
+            value[i / 2] = fold_two(op, v_even_lanes(a, b), v_odd_lanes(a, b));
         }
     }
     return value[0];
