@@ -45,7 +45,8 @@ test-full: venv
 	$(python) -m pip install -q -r bench/requirements-families.txt -r examples/requirements.txt
 	$(MAKE) test ARGS="--full all $(ARGS)"
 	$(MAKE) sanitize
-	$(MAKE) test-aarch64
+	@scripts/install-packages simulate
+	$(MAKE) test-aarch64 ARGS="--full all"
 
 lint: dev
 	@scripts/install-packages lint
@@ -85,7 +86,7 @@ aarch64:
 test-aarch64: aarch64 dev
 	@scripts/install-packages aarch64-test
 	cmake --build $(BUILD)/aarch64 -j $(JOBS) -t kernels_test layers_test
-	LAMINA_AARCH64=$(LAMINA_BUILD)/aarch64 $(python) -m pytest -q -n $(JOBS) tests/aarch64
+	LAMINA_AARCH64=$(LAMINA_BUILD)/aarch64 $(python) -m pytest -q -n $(JOBS) --dist worksteal tests/models/test_aarch64.py $(ARGS)
 
 bench: dev
 	@$(python) -m bench $(ARGS)

@@ -36,6 +36,8 @@ lamina_isa(amx  "x86_64|AMD64" ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mam
 set(neon -mtune=cortex-a55)
 lamina_isa(neon "aarch64|arm64" ${neon})
 lamina_isa(dotprod "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod)
+lamina_isa(cortex-a53 "aarch64|arm64" -mtune=cortex-a53)
+lamina_isa(cortex-a55 "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod)
 lamina_isa(i8mm "aarch64|arm64" ${neon} -march=armv8.2-a+dotprod+i8mm)
 
 # These loops go over every weight while a model loads, and -O2 leaves them scalar.

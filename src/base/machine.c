@@ -45,6 +45,10 @@ bool lm_keep_big_cores(const char *folder, cpu_set_t *cpus) {
     return true;
 }
 
+bool lm_big_cores(cpu_set_t *cpus) {
+    return sched_getaffinity(0, sizeof *cpus, cpus) == 0 && lm_keep_big_cores("/sys/devices/system/cpu", cpus);
+}
+
 size_t lm_memory_available(void) {
     pthread_once(&limits_once, read_limits);
     struct rlimit space;

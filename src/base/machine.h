@@ -8,8 +8,9 @@
 /* CPUs in the affinity mask, lowered to the control group's quota. */
 int lm_cpu_count(void);
 
-/* Takes the little cores out of `cpus`, if it holds bigger ones too, and says whether it did. Linux rates each core in
- * `folder`, which is /sys/devices/system/cpu. */
+/* Whether the affinity mask holds both little cores and bigger ones, which are then in `cpus`. */
+bool lm_big_cores(cpu_set_t *cpus);
+/* The same for the cores in `cpus`, as `folder` rates them. */
 bool lm_keep_big_cores(const char *folder, cpu_set_t *cpus);
 
 /* Bytes: the least of physical memory, the control group's limit and the address-space limit. */

@@ -123,7 +123,7 @@ lamina_status lm_team_create(int size, lm_team **team) {
     LM_ALLOCATED(*team = aligned_alloc(LM_CACHE_LINE, sizeof **team));
     **team = (lm_team){.size = size ? size : (int)lm_min(lm_cpu_count(), LM_MAX_THREADS)};
     cpu_set_t cpus;
-    if (!size && sched_getaffinity(0, sizeof cpus, &cpus) == 0 && lm_keep_big_cores("/sys/devices/system/cpu", &cpus)) {
+    if (!size && lm_big_cores(&cpus)) {
         (*team)->size = (int)lm_min((*team)->size, CPU_COUNT(&cpus));
         lm_team_confine(*team, &cpus);
     }

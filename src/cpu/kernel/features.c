@@ -53,6 +53,8 @@ bool lm_has_amx(void) {
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
+#include "base/machine.h"
+
 enum { DOT_PRODUCT = 1 << 20, INT8_MATRIX = 1 << 13 }; /* HWCAP_ASIMDDP, HWCAP2_I8MM */
 
 bool lm_has_dotprod(void) {
@@ -61,5 +63,23 @@ bool lm_has_dotprod(void) {
 
 bool lm_has_i8mm(void) {
     return lm_has_dotprod() && getauxval(AT_HWCAP2) & INT8_MATRIX;
+}
+
+/* Linux answers for the main identification register, with that of the core on which the thread runs. */
+static bool runs_only_on(unsigned long arm_part) {
+    enum { MAKER_AND_PART = 0x7f00fff0, ARM = 0x41000000 };
+    unsigned long identity = 0;
+    cpu_set_t big;
+    if (getauxval(AT_HWCAP) & HWCAP_CPUID)
+        __asm__ volatile("mrs %0, midr_el1" : "=r"(identity));
+    return (identity & MAKER_AND_PART) == (ARM | arm_part << 4) && !lm_big_cores(&big);
+}
+
+bool lm_is_cortex_a53(void) {
+    return runs_only_on(0xd03);
+}
+
+bool lm_is_cortex_a55(void) {
+    return lm_has_dotprod() && runs_only_on(0xd05);
 }
 #endif

@@ -14,4 +14,7 @@ bool lm_has_amx(void);
 #elif defined(__aarch64__)
 bool lm_has_dotprod(void);
 bool lm_has_i8mm(void);
+/* Whether the cores that the process may use are of this kind, with none bigger among them. */
+bool lm_is_cortex_a53(void);
+bool lm_is_cortex_a55(void);
 #endif

@@ -13,3 +13,5 @@ void lm_add_amx(lm_kernels *kernels);
 void lm_add_neon(lm_kernels *kernels);
 void lm_add_dotprod(lm_kernels *kernels);
 void lm_add_i8mm(lm_kernels *kernels);
+void lm_add_cortex_a53(lm_kernels *kernels);
+void lm_add_cortex_a55(lm_kernels *kernels);

@@ -20,7 +20,9 @@ static const struct {
     {"amx", lm_has_amx, .amend = lm_add_amx},
 #elif defined(__aarch64__)
     {"neon", NULL, .amend = lm_add_neon},
+    {"cortex-a53", lm_is_cortex_a53, .amend = lm_add_cortex_a53},
     {"dotprod", lm_has_dotprod, .amend = lm_add_dotprod},
+    {"cortex-a55", lm_is_cortex_a55, .amend = lm_add_cortex_a55},
     {"i8mm", lm_has_i8mm, .amend = lm_add_i8mm},
 #endif
 };

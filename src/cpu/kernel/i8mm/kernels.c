@@ -31,12 +31,12 @@ INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfl
         pair[r / 2] = vcombine_s8(vld1_s8((const int8_t *)row[r] + at), vld1_s8((const int8_t *)row[r + 1] + at));
     LM_UNROLL
     for (int half = 0; half < 2 * vectors; half++) {
-        const int8x16_t columns = (int8x16_t)in_order(v_load(weights + (int64_t)half * VECTOR));
+        const int8x16_t columns = (int8x16_t)load_in_order(weights + (int64_t)half * VECTOR, VECTOR);
         LM_UNROLL
-        for (int r = 0; r < rows; r += 2) {
-            vfloat *to = &sum[r + half % 2][half / 2];
-            *to = in_order((vfloat)vmmlaq_s32((int32x4_t)*to, pair[r / 2], columns));
-        }
+        for (int r = 0; r < rows; r += 2)
+            __asm__ volatile("smmla %0.4s, %1.16b, %2.16b"
+                             : "+w"(sum[r + half % 2][half / 2])
+                             : "w"(pair[r / 2]), "w"(columns));
     }
 }
 

@@ -9,10 +9,35 @@
 
 #include "cpu/kernel/template/vector.h"
 
-/* Keeps a value's instruction in its written place. The compiler's own order spills sums or stalls in-order cores. */
-INLINE vfloat in_order(vfloat value) {
-    __asm__ volatile("" : "+w"(value));
+enum { HALF = VECTOR / 2 };
+
+/* Stops the compiler from working an integer out anywhere else, or again for each use. */
+#define COMPUTE_HERE(value) __asm__ volatile("" : "+r"(value))
+
+typedef uint32_t any_word __attribute__((may_alias, aligned(1)));
+typedef uint64_t any_half __attribute__((may_alias, aligned(1)));
+typedef vfloat any_vector __attribute__((may_alias, aligned(1)));
+
+/* The first 4, 8 or 16 bytes of a vector, in one load that stays where it is written. */
+INLINE vfloat load_in_order(const char *from, int bytes) {
+    vfloat value;
+    if (bytes == VECTOR)
+        __asm__ volatile("ldr %q0, %1" : "=w"(value) : "m"(*(const any_vector *)from));
+    else if (bytes == HALF)
+        __asm__ volatile("ldr %d0, %1" : "=w"(value) : "m"(*(const any_half *)from));
+    else
+        __asm__ volatile("ldr %s0, %1" : "=w"(value) : "m"(*(const any_word *)from));
     return value;
+}
+
+INLINE uint64_t load_general(const char *from) {
+    uint64_t half;
+    __asm__ volatile("ldr %0, %1" : "=r"(half) : "m"(*(const any_half *)from));
+    return half;
+}
+
+INLINE void insert_upper_half(vfloat *vector, uint64_t half) {
+    __asm__ volatile("mov %0.d[1], %1" : "+w"(*vector) : "r"(half));
 }
 
 INLINE vfloat v_broadcast(const void *from) {

@@ -57,6 +57,12 @@ INLINE int64_t next_ahead_step(gemm_panel *panel, int64_t steps) {
     return step;
 }
 
+#ifdef HAS_OWN_STREAM
+/* Adds a full tile's products for as many of the words from `at` to `end` as it likes, and says where it stopped. */
+INLINE int64_t gemm_stream(lm_storage operand, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS], const char *const *row,
+                           int64_t at, int64_t end, const char **weights);
+#endif
+
 #ifdef HAS_OWN_PRODUCTS
 /* Adds the products of `count` words, from byte `at` of each row. */
 INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
@@ -174,6 +180,10 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
         const int64_t end = at + run_bytes;
         if (run_bytes < 4)
             __builtin_unreachable();
+#ifdef HAS_OWN_STREAM
+        if (rows * vectors == TILE_SUMS && vectors == PANEL_VECTORS)
+            at = gemm_stream(operand, sum, row, at, end, &weights);
+#endif
         for (; at < end - 4 * (int64_t)(UNROLLED_WORDS - 1); at += 4 * (int64_t)UNROLLED_WORDS, ahead += ahead_step) {
             if (vectors > 1) /* or the loads set the pace already */
                 __builtin_prefetch(ahead, 0, 2);
