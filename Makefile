@@ -15,7 +15,7 @@ comma := ,
 zoo := zoo:mobilenet_v2 zoo:ssd_mobilenet_v1 zoo:yolov5n
 export LAMINA_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo dev venv test test-full lint sanitize fuzz bench deb wheel aarch64 test-aarch64 clean
+.PHONY: all demo dev venv test test-full lint sanitize fuzz bench bench-gpu deb wheel aarch64 test-aarch64 clean
 .NOTPARALLEL:
 
 all:
@@ -90,6 +90,11 @@ test-aarch64: aarch64 dev
 
 bench: dev
 	@$(python) -m bench $(ARGS)
+
+bench-gpu: dev
+	@$(python) -c 'import torch' 2>/dev/null || { echo "Installing PyTorch, several gigabytes, into $(VENV)"; \
+		$(python) -m pip install -q "$$(grep '^torch[<>=]' bench/requirements-families.txt)"; }
+	@$(python) -m bench.gpu $(ARGS)
 
 deb:
 	@scripts/install-packages build package

@@ -52,7 +52,7 @@ def make_feed(model: ModelFile, nudged: bool = False) -> Feed:
     return [_input_for(port, nudged) for port in model.inputs]
 
 
-def _turn(run: Run, settings: Settings) -> float:
+def time_turn(run: Run, settings: Settings) -> float:
     """Seconds per run. The first run of a turn only refills the caches and wakes the workers."""
     if settings.threads != 1:
         time.sleep(SPIN_SECONDS)
@@ -66,7 +66,7 @@ def _turn(run: Run, settings: Settings) -> float:
 
 def _open_fastest(engine: Engine, model: ModelFile, feed: Feed, settings: Settings) -> Run:
     runs = [variant(engine.load(), model, feed, settings) for variant in engine.variants]
-    trials = [[_turn(run, settings) for run in runs] for _ in range(3 if len(runs) > 1 else 1)]
+    trials = [[time_turn(run, settings) for run in runs] for _ in range(3 if len(runs) > 1 else 1)]
     return runs[np.median(trials, 0).argmin()]
 
 
@@ -97,7 +97,7 @@ def race(path: Path, engines: tuple[Engine, ...], settings: Settings, seconds: f
     end, turns = time.perf_counter() + seconds, 0
     while runs and (turns < MIN_TURNS or time.perf_counter() < end):
         for name, run in runs.items():
-            result.seconds.setdefault(name, []).append(_turn(run, settings))
+            result.seconds.setdefault(name, []).append(time_turn(run, settings))
         turns += 1
     if check:
         _check(result, model, feed, runs, settings)

@@ -1,7 +1,11 @@
 # The engine: everything behind include/lamina.h.
-lamina_sources(engine_sources base graph format pass cpu zoo session)
-add_library(lamina_engine STATIC ${engine_sources})
-target_link_libraries(lamina_engine PUBLIC Threads::Threads m z)
+lamina_sources(engine_sources base graph format pass cpu gpu zoo session)
+include(cmake/gpu_kernels.cmake)
+add_library(lamina_engine STATIC ${engine_sources} ${gpu_kernels})
+target_link_libraries(lamina_engine PUBLIC Threads::Threads m z ${CMAKE_DL_LIBS})
+if("-static" IN_LIST LAMINA_COMMAND_LINK_FLAGS) # which can load no GPU driver
+  set_source_files_properties(src/gpu/driver/library.c PROPERTIES COMPILE_DEFINITIONS LM_STATIC)
+endif()
 
 # The ONNX messages, generated from our own schema.
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)

@@ -45,7 +45,7 @@ install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 # Both descriptions find the library from their own place, so an installed tree can be moved.
-set(static_dependencies "-lprotobuf-c -lz -lm -lpthread")
+set(static_dependencies "-lprotobuf-c -lz -lm -ldl -lpthread")
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/lamina.pc.in lamina.pc @ONLY)
 configure_file(cmake/lamina-config.cmake.in lamina-config.cmake @ONLY)

@@ -115,6 +115,13 @@ typedef enum lamina_fuse {
     LAMINA_FUSE_NONE,    /* a step per source node */
 } lamina_fuse;
 
+/* Steps that a GPU cannot run fall back to the CPU. */
+typedef enum lamina_device {
+    LAMINA_DEVICE_CPU = 0,
+    LAMINA_DEVICE_OPENCL,
+    LAMINA_DEVICE_CUDA,
+} lamina_device;
+
 /* All zero is the default. */
 typedef struct lamina_options {
     int threads; /* 0: as many as the affinity mask and the CPU quota allow, leaving little cores out */
@@ -122,6 +129,7 @@ typedef struct lamina_options {
     lamina_fuse fuse;
     const char *isa; /* a cap, such as "avx2"; "reference" runs every operator's plain definition; NULL: the best */
     bool untuned;    /* ignore the choices that lamina_session_tune has remembered */
+    lamina_device device;
 } lamina_options;
 
 /* `options` may be NULL. Fails, listing every node at fault, when the model holds something that Lamina cannot run. */
@@ -155,8 +163,8 @@ typedef struct lamina_step {
     const char *op;            /* such as "Conv+Relu6" */
     const char *kernel;        /* such as "avx2/winograd4"; "reference" for the plain definition */
     const char *precision;     /* such as "int8" */
-    const char *unit;          /* "cpu" or "gpu" */
-    const char *reason;        /* why the step is not on the device that was asked for, or NULL */
+    const char *unit;          /* "cpu" or "gpu"; an "Upload" or a "Download" is the GPU's */
+    const char *reason;        /* why the step is not on the GPU, or why a fall-back needs this transfer; or NULL */
     const char *const *origin; /* the names of the file's nodes that it stands for; none for a layout change */
     int origin_count;
     const lamina_part *parts;
@@ -171,6 +179,7 @@ typedef struct lamina_step {
 /* The current plan: that of the latest run or prepare. */
 typedef struct lamina_plan {
     const char *isa;
+    const char *gpu, *driver; /* its name, and the versions of its software; NULL on the CPU */
     int threads;
     const lamina_step *steps;
     int step_count;
@@ -207,8 +216,9 @@ typedef struct lamina_tuned {
     const lamina_tuned_step *steps; /* of the tuned plan */
     int step_count;
     int variants_tried, variants_kept;
-    bool is_complete; /* the budget was enough to try every variant */
-    const char *path; /* of the file that remembers the choices */
+    int variants_wrong; /* GPU kernels that were thrown out for their results */
+    bool is_complete;   /* the budget was enough to try every variant */
+    const char *path;   /* of the file that remembers the choices */
 } lamina_tuned;
 
 /* Searches each step's kernels, tilings and fusions on `inputs`, and keeps the wins that are beyond noise. They are

@@ -57,8 +57,9 @@ PyObject *core_describe_model(const lamina_model *model) {
 
 static PyObject *step_at(const void *steps, int index) {
     const lamina_step *step = (const lamina_step *)steps + index;
-    return Py_BuildValue("{sN sN sN sN sN sN sL sd}", "name", core_text(step->name), "op", core_text(step->op),
-                         "kernel", core_text(step->kernel), "precision", core_text(step->precision), "origin",
+    return Py_BuildValue("{sN sN sN sN sN sN sN sN sL sd}", "name", core_text(step->name), "unit",
+                         core_text(step->unit), "reason", core_text(step->reason), "op", core_text(step->op), "kernel",
+                         core_text(step->kernel), "precision", core_text(step->precision), "origin",
                          list_of(text_at, step->origin, step->origin_count), "shape", core_shape(&step->shape), "macs",
                          (long long)step->macs, "time_us", step->time_us);
 }
@@ -66,7 +67,7 @@ static PyObject *step_at(const void *steps, int index) {
 PyObject *core_describe_plan(const lamina_plan *plan) {
     if (!plan)
         return Py_NewRef(Py_None);
-    return Py_BuildValue("{sN si sN sn sn}", "isa", core_text(plan->isa), "threads", plan->threads, "steps",
-                         list_of(step_at, plan->steps, plan->step_count), "arena_bytes", (Py_ssize_t)plan->arena_bytes,
-                         "weight_bytes", (Py_ssize_t)plan->weight_bytes);
+    return Py_BuildValue("{sN sN si sN sn sn}", "isa", core_text(plan->isa), "gpu", core_text(plan->gpu), "threads",
+                         plan->threads, "steps", list_of(step_at, plan->steps, plan->step_count), "arena_bytes",
+                         (Py_ssize_t)plan->arena_bytes, "weight_bytes", (Py_ssize_t)plan->weight_bytes);
 }

@@ -26,7 +26,15 @@ class Description(TypedDict):
 
 class Session:
     def __new__(
-        cls, path: bytes | None, content: bytes | None, threads: int, precision: int, fuse: int, isa: str | None, /
+        cls,
+        path: bytes | None,
+        content: bytes | None,
+        threads: int,
+        precision: int,
+        fuse: int,
+        isa: str | None,
+        device: int,
+        /,
     ) -> Session: ...
     def run(self, inputs: Sequence[ArrayLike], /) -> list[NDArray[Any]]: ...
     def prepare(self, inputs: Sequence[ArrayLike], /) -> tuple[tuple[int, ...] | None, ...]: ...

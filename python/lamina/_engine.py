@@ -8,9 +8,10 @@ from ._core import Session
 from ._errors import ArgumentError
 
 Source = str | os.PathLike[str] | bytes
-# Both in the order of their C enumerations.
+# Each in the order of its C enumeration.
 Precision = Literal["default", "strict", "fast"]
 Fuse = Literal["all", "ops", "none"]
+Device = Literal["cpu", "opencl", "cuda"]
 
 
 def _choose(option: str, value: str, choices: tuple[str, ...]) -> int:
@@ -22,12 +23,15 @@ def _choose(option: str, value: str, choices: tuple[str, ...]) -> int:
 class Engine:
     """A loaded model with its session."""
 
-    def __init__(self, source: Source, threads: int, precision: Precision, isa: str | None, fuse: Fuse) -> None:
+    def __init__(
+        self, source: Source, threads: int, precision: Precision, isa: str | None, fuse: Fuse, device: Device
+    ) -> None:
         self._options = (
             threads,
             _choose("precision", precision, get_args(Precision)),
             _choose("fuse", fuse, get_args(Fuse)),
             isa,
+            _choose("device", device, get_args(Device)),
         )
         # With content, the path is the folder of external weights.
         self._path: bytes | None = None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ._engine import Engine, Fuse, Precision
+from ._engine import Device, Engine, Fuse, Precision
 from ._errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ class Interpreter(Engine):
         precision: Precision = "default",
         isa: str | None = None,
         fuse: Fuse = "all",
+        device: Device = "cpu",
         **experimental: object,
     ) -> None:
         for name in experimental:
@@ -67,7 +68,7 @@ class Interpreter(Engine):
             raise ArgumentError("give either model_path or model_content")
         if experimental_delegates:
             raise UnsupportedError("Lamina runs models itself and takes no delegates")
-        super().__init__(source, max(num_threads or 0, 0), precision, isa, fuse)
+        super().__init__(source, max(num_threads or 0, 0), precision, isa, fuse, device)
         self._inputs = {port["index"]: port for port in self._model["inputs"]}
         self._tensors = {port["index"]: _zeros(port) for port in self._model["outputs"] + self._model["inputs"]}
 

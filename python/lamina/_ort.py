@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ._engine import Engine, Fuse, Precision, Source
+from ._engine import Device, Engine, Fuse, Precision, Source
 from ._errors import ArgumentError
 from ._ort_trace import Trace
 from ._ort_values import IOBinding, OrtValue, onnx_type_name
@@ -108,8 +108,8 @@ def _node_arg(port: Port) -> NodeArg:
 class InferenceSession(Engine):
     """Runs an ONNX or TFLite model, in the file's own order, types and layout. Threads may share it: runs take turns.
 
-    `threads` defaults to as many as the process may use. `isa` caps the instruction set. As in ONNX Runtime, a provider
-    that is not available falls back to the CPU.
+    `threads` defaults to as many as the process may use. `isa` caps the instruction set. `device` chooses a GPU;
+    `providers` does not.
     """
 
     def __init__(
@@ -123,11 +123,12 @@ class InferenceSession(Engine):
         precision: Precision = "default",
         isa: str | None = None,
         fuse: Fuse = "all",
+        device: Device = "cpu",
     ) -> None:
         self._sess_options = sess_options or SessionOptions()
         if threads is None:
             threads = self._sess_options.intra_op_num_threads
-        super().__init__(path_or_bytes, threads, precision, isa, fuse)
+        super().__init__(path_or_bytes, threads, precision, isa, fuse, device)
         self._trace = Trace() if self._sess_options.enable_profiling else None
         self.set_timers(self._trace is not None)
         self._input_names = [port["name"] for port in self._model["inputs"]]

@@ -119,3 +119,24 @@ int64_t lm_file_number(const char *folder, const char *name, int index) {
         number = strtoll(field, &field, 10);
     return number;
 }
+
+static lamina_status make_folders(char *folder) {
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        if (mkdir(folder, S_IRWXU) != 0 && errno != EEXIST)
+            return lm_fail(LAMINA_ERROR_IO, "%s: %m", folder);
+        *slash = '/';
+    }
+    return LAMINA_OK;
+}
+
+lamina_status lm_cache_folder(lm_arena *arena, const char *kind, bool create, char **folder) {
+    const char *cache = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
+    if (cache && *cache == '/') /* the XDG specification says to ignore a relative path */
+        LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/lamina/%s/", cache, kind));
+    else if (home && *home)
+        LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/.cache/lamina/%s/", home, kind));
+    else
+        return lm_fail(LAMINA_ERROR_IO, "there is nowhere to remember %s: set XDG_CACHE_HOME or HOME", kind);
+    return create ? make_folders(*folder) : LAMINA_OK;
+}

@@ -34,3 +34,6 @@ bool lm_has_extension(const char *path, const char *extension);
 
 /* Whether both paths lead to one existing regular file. */
 bool lm_same_file(const char *a, const char *b);
+
+/* Where the user's cache keeps things of a `kind`, with a slash at its end. */
+lamina_status lm_cache_folder(lm_arena *arena, const char *kind, bool create, char **folder);

@@ -8,8 +8,12 @@ static const char *const precisions[] = {[LAMINA_PRECISION_DEFAULT] = "default",
                                          NULL};
 static const char *const fusions[] = {
     [LAMINA_FUSE_ALL] = "all", [LAMINA_FUSE_OPS] = "ops", [LAMINA_FUSE_NONE] = "none", NULL};
+static const char *const devices[] = {
+    [LAMINA_DEVICE_CPU] = "cpu", [LAMINA_DEVICE_OPENCL] = "opencl", [LAMINA_DEVICE_CUDA] = "cuda", NULL};
 
 const cli_flag cli_session_flags[] = {
+    {"device", NULL, "where to run; steps that a GPU cannot take fall back to the CPU", CLI_CHOICE, AT(session.device),
+     .choices = devices},
     {"threads", "N", "threads to use (default: as many as the process may)", CLI_INTEGER, AT(session.threads), .low = 1,
      .high = 1024},
     {"precision", NULL, "float32 accuracy, float32 arithmetic only, or 16-bit floats", CLI_CHOICE,

@@ -9,7 +9,7 @@ static uint64_t with_shape(uint64_t key, const lm_tensor *tensor) {
     return rank > 0 ? lm_hash(key, tensor->shape.dim, (size_t)rank * sizeof(int64_t)) : key;
 }
 
-static uint64_t key_of(const lm_node *node, const char *topic, int count) {
+uint64_t lm_choice_key(const lm_node *node, const char *topic, int count) {
     const uint64_t key = lm_hash(lm_hash((uint64_t)count, topic, strlen(topic)), node->name, strlen(node->name));
     return with_shape(with_shape(key, node->input_count ? node->input[0] : NULL), node->output[0]);
 }
@@ -41,7 +41,7 @@ lamina_status lm_choices_entry(lm_choices *choices, uint64_t key, lm_choice **ch
 int lm_choose(lm_choices *choices, const lm_node *node, const char *topic, int count) {
     if (!choices || count < 2 || (!choices->count && !choices->is_searching))
         return 0;
-    const uint64_t key = key_of(node, topic, count);
+    const uint64_t key = lm_choice_key(node, topic, count);
     lm_choice *choice;
     if (choices->is_searching && lm_choices_entry(choices, key, &choice) == LAMINA_OK && !choice->node) {
         choice->node = lm_arena_string(&choices->arena, node->name);

@@ -28,5 +28,8 @@ typedef struct lm_choices {
  * NULL. */
 int lm_choose(lm_choices *choices, const lm_node *node, const char *topic, int count);
 
+/* The key of that question. */
+uint64_t lm_choice_key(const lm_node *node, const char *topic, int count);
+
 /* The entry for `key`, which is added with variant 0 if it is new. Valid until the next is added. */
 lamina_status lm_choices_entry(lm_choices *choices, uint64_t key, lm_choice **choice);

@@ -83,8 +83,18 @@ static bool has_accelerator(const lm_report *report) {
     return false;
 }
 
+/* The time of the uploads and downloads that fall-backs with this reason need; unknown if there are none. */
+static double transfers_us(const lm_report *report, const char *reason) {
+    double sum_us = NAN;
+    for (const lm_layer *layer = report->layers; layer < report->layers + report->layer_count; layer++)
+        if (layer->unit == LM_UNIT_GPU && layer->reason && strcmp(layer->reason, reason) == 0)
+            sum_us = lm_known_sum(sum_us, layer->time_us);
+    return sum_us;
+}
+
 static lamina_status report_fallback(const search *self, const cause *found, const char *reason) {
     lm_arena *arena = self->report->arena;
+    const double moving_us = transfers_us(self->report, reason);
     int convolutions = 0, dragged = 0;
     for (int i = 0; i < found->count; i++) {
         convolutions += self->roles[found->layers[i]] == LM_ROLE_CONVOLUTION;
@@ -101,6 +111,8 @@ static lamina_status report_fallback(const search *self, const cause *found, con
     if (strstr(reason, "hybrid"))
         fix = lm_arena_printf(arena, "Quantise the activations too: `lamina quantize %s --calib DIR%s%s -o OUT`.",
                               self->model, targeted ? " --target " : "", targeted ? self->target : "");
+    else if (lm_report_detail(self->report, LM_DETAIL_DRIVER))
+        fix = lm_arena_printf(arena, "Compare with the CPU alone: `lamina profile %s --device cpu`.", self->model);
     else if (*reason)
         fix = lm_arena_printf(arena,
                               "Replace these operators, or leave them to the host: `lamina cut %s --target %s -o OUT`.",
@@ -109,9 +121,12 @@ static lamina_status report_fallback(const search *self, const cause *found, con
         fix = lm_arena_printf(arena, "`lamina estimate %s --target %s` names the rule that each one breaks.",
                               self->model, self->target);
     LM_ALLOCATED(fix);
-    return add(self, LM_FINDING_FALLBACK, found, found->time_us,
-               lm_arena_printf(arena, "%s fell back to the CPU, taking %s. Cause: %s. %s", subject,
-                               cost_of(self, found).text, lm_text_or(reason, "the report gives none"), fix));
+    const char *transfers = "";
+    if (lm_known(moving_us))
+        LM_ALLOCATED(transfers = lm_arena_printf(arena, ", and %s in transfers", lm_as_time(moving_us).text));
+    return add(self, LM_FINDING_FALLBACK, found, lm_known_sum(found->time_us, moving_us),
+               lm_arena_printf(arena, "%s fell back to the CPU, taking %s%s. Cause: %s. %s", subject,
+                               cost_of(self, found).text, transfers, lm_text_or(reason, "the report gives none"), fix));
 }
 
 /* One finding per reason. A layer that was dragged along counts under its root cause's. */

@@ -8,6 +8,8 @@
 
 /* The key of a detail that a measurement has when fusion was held back. */
 #define LM_DETAIL_FUSION "Fusion"
+/* The detail that a report of Lamina on a GPU has. */
+#define LM_DETAIL_DRIVER "Driver"
 
 /* The key of a detail that names the built-in target which the device is. */
 #define LM_DETAIL_TARGET "Target"

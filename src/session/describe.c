@@ -51,10 +51,11 @@ static lamina_status add_origin(step_builder *builder, const lm_node *node) {
 
 static lamina_status describe_record(lm_arena *arena, const lm_step_record *record, lamina_step *step) {
     *step = (lamina_step){.name = record->node_count ? record->nodes[0]->name : record->result->name,
-                          .op = "Layout",
+                          .op = record->transfer ? record->transfer : "Layout",
                           .kernel = record->kernel,
                           .precision = record->precision,
-                          .unit = "cpu",
+                          .unit = record->is_on_gpu ? "gpu" : "cpu",
+                          .reason = record->reason,
                           .shape = record->result ? record->result->shape : LM_UNKNOWN_SHAPE,
                           .bytes_read = record->bytes_read,
                           .bytes_written = record->bytes_written,
@@ -100,33 +101,35 @@ static lamina_status describe_late(const lm_plan *plan, lm_arena *arena, const l
 
 lamina_status lm_plan_describe(const lm_plan *plan, lm_arena *arena, lamina_plan *description) {
     const lm_runtime *runtime = plan->runtime;
-    int count;
-    const lm_step_record *records = lm_cpu_records(plan->segment, &count);
+    const int count = plan->segments.record_count;
+    lm_step_record *const *records = plan->segments.records;
     lamina_step *steps;
     LM_NEW(arena, steps, count + plan->late_count);
     *description = (lamina_plan){.isa = runtime->references_only ? "reference" : runtime->cpu.kernels->name,
+                                 .gpu = runtime->gpu.device ? runtime->gpu.device->name : NULL,
+                                 .driver = runtime->gpu.device ? runtime->gpu.device->versions : NULL,
                                  .threads = lm_team_size(runtime->cpu.team),
                                  .steps = steps,
                                  .step_count = count + plan->late_count,
-                                 .arena_bytes = lm_cpu_arena_bytes(plan->segment)};
+                                 .arena_bytes = plan->segments.cpu_bytes + plan->segments.gpu_bytes};
     for (int i = 0; i < count; i++) {
-        LM_TRY(describe_record(arena, &records[i], &steps[i]));
-        description->weight_bytes += (size_t)records[i].weight_bytes;
+        LM_TRY(describe_record(arena, records[i], &steps[i]));
+        description->weight_bytes += (size_t)records[i]->weight_bytes;
     }
     for (int i = 0; i < plan->late_count; i++)
         LM_TRY(describe_late(plan, arena, &plan->late[i], &steps[count + i]));
     for (int i = 0; i < description->step_count; i++)
         steps[i].floor_us =
-            lm_floor_us(&runtime->rates, description, &steps[i], i < count ? records[i].weight_bytes : 0);
+            lm_floor_us(&runtime->rates, description, &steps[i], i < count ? records[i]->weight_bytes : 0);
     return LAMINA_OK;
 }
 
 void lm_plan_update_times(const lm_plan *plan, lamina_plan *description) {
-    int count;
-    const lm_step_record *records = lm_cpu_records(plan->segment, &count);
+    const int count = plan->segments.record_count;
+    lm_step_record *const *records = plan->segments.records;
     lamina_step *steps = (lamina_step *)description->steps;
     for (int i = 0; i < description->step_count; i++)
         steps[i].time_us = !plan->is_timed ? NAN
-                           : i < count     ? records[i].time_us
+                           : i < count     ? records[i]->time_us
                                            : plan->late[i - count].record.time_us;
 }

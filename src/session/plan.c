@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pass/lower.h"
+#include "session/partition.h"
 
 enum { PLANS_PER_GRAPH = 4 };
 
@@ -16,6 +16,7 @@ static void free_plan(lm_plan *plan) {
     if (!plan)
         return;
     lm_plan_cache_free(&plan->nested);
+    lm_segments_free(&plan->segments);
     lm_arena_free(&plan->late_scratch);
     lm_arena_free(&plan->results);
     lm_arena_free(&plan->arena);
@@ -32,6 +33,8 @@ void lm_plan_cache_free(lm_plan_cache *cache) {
 
 void lm_runtime_free(lm_runtime *runtime) {
     lm_team_free(runtime->cpu.team);
+    if (runtime->gpu.device)
+        runtime->gpu.device->driver->close(runtime->gpu.device);
     free(runtime->arena);
     lm_arena_free(&runtime->scratch);
     lm_arena_free(&runtime->choices.arena);
@@ -73,7 +76,7 @@ static lamina_status add_late_node(lm_plan *plan, lm_node *node) {
     return LAMINA_OK;
 }
 
-/* Makes the segment hand over `tensor`, if it is one that the segment computes. */
+/* Makes the head hand over `tensor`, if it is one that the head computes. */
 static lamina_status export(lm_plan *plan, bool *is_made, lm_tensor *tensor) {
     if (!tensor || !is_made[tensor->id])
         return LAMINA_OK;
@@ -122,15 +125,35 @@ static lamina_status clone_unchanged(lm_plan *plan, const lm_graph *source, cons
     return LAMINA_OK;
 }
 
-static lamina_status build(lm_plan *plan, const lm_graph *source, const lamina_tensor *inputs) {
+/* Says why the late nodes, and the downloads that only they need, are not on the GPU. */
+static void blame_late_nodes(lm_plan *plan) {
+    static const char reason[] = "a shape depends on data";
+    for (int i = 0; i < plan->late_count; i++)
+        plan->late[i].record.reason = reason;
+    for (int i = 0; i < plan->segments.record_count; i++) {
+        lm_step_record *record = plan->segments.records[i];
+        bool is_for_them = record->transfer && !record->reason && record->result->producer;
+        for (int k = 0; k < plan->graph->output_count && is_for_them; k++)
+            is_for_them = plan->graph->outputs[k] != record->result;
+        if (is_for_them)
+            record->reason = reason;
+    }
+}
+
+/* `gpu` may be NULL. */
+static lamina_status build(lm_plan *plan, const lm_gpu *gpu, const lm_graph *source, const lamina_tensor *inputs) {
     const lm_runtime *runtime = plan->runtime;
-    const lm_lowering lowering = {runtime->cpu.fuse, lm_cpu_can_chain, lm_cpu_can_lead};
+    const lm_lowering lowering = gpu ? lm_lowering_for_gpu(runtime->cpu.fuse)
+                                     : (lm_lowering){runtime->cpu.fuse, lm_cpu_can_chain, lm_cpu_can_lead};
     LM_TRY(runtime->references_only ? clone_unchanged(plan, source, inputs)
                                     : lm_lower(source, inputs, &lowering, &plan->arena, &plan->graph));
     LM_TRY(partition(plan));
     LM_NEW(&plan->arena, plan->inputs, plan->head->input_count);
     LM_NEW(&plan->arena, plan->outputs, plan->head->output_count);
-    return lm_cpu_plan(&runtime->cpu, plan->head, &plan->segment);
+    LM_TRY(lm_segments_plan(&runtime->cpu, gpu, plan->head, &plan->segments));
+    if (gpu)
+        blame_late_nodes(plan);
+    return LAMINA_OK;
 }
 
 static bool fits(const lm_plan *plan, const lamina_tensor *inputs) {
@@ -166,7 +189,9 @@ lamina_status lm_plan_find(lm_plan_cache *cache, lm_runtime *runtime, const lm_g
         lm_plan *made = calloc(1, sizeof *made);
         LM_ALLOCATED(made);
         made->runtime = runtime;
-        const lamina_status status = build(made, graph, inputs);
+        made->nested.is_nested = true;
+        const lamina_status status =
+            build(made, runtime->gpu.device && !cache->is_nested ? &runtime->gpu : NULL, graph, inputs);
         free_plan(status == LAMINA_OK ? slot->plans[at] : made);
         LM_TRY(status);
         slot->plans[at] = made;

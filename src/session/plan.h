@@ -1,12 +1,12 @@
 /* A plan: a graph made ready for one set of input shapes.
  *
- * Its first segment holds every node whose shapes are known beforehand, and is the back end's. The first shape that
+ * Its head holds every node whose shapes are known beforehand, and is the back ends'. The first shape that
  * depends on data ends it. The nodes from there on are shaped as they are reached: a heavy one, and each subgraph, then
  * gets a nested plan, and the rest run their references. */
 #pragma once
 
-#include "cpu/backend.h"
 #include "session/floors.h"
+#include "session/segments.h"
 
 typedef struct lm_plan lm_plan;
 
@@ -14,11 +14,13 @@ typedef struct lm_plan lm_plan;
 typedef struct lm_plan_cache {
     struct lm_plan_slot *slots;
     int count;
+    bool is_nested; /* its plans are made during runs, too late to compile kernels, and so stay on the CPU */
 } lm_plan_cache;
 
 /* What a session's plans share. Segments never run inside one another, so one arena serves them all. */
 typedef struct lm_runtime {
     lm_cpu cpu;
+    lm_gpu gpu; /* with no device on the CPU */
     bool references_only;
     bool timed;
     char *arena;
@@ -42,9 +44,9 @@ struct lm_plan {
     lm_runtime *runtime;
     lm_arena arena;
     lm_graph *graph; /* lowered */
-    lm_graph *head;  /* the first segment's part of it */
-    lm_cpu_segment *segment;
-    void **inputs, **outputs; /* of the segment */
+    lm_graph *head;  /* the part of it with known shapes */
+    lm_segments segments;
+    void **inputs, **outputs; /* of the head */
     lm_late_node *late;
     int late_count;
     lm_tensor *values; /* by tensor id, in the current run; only where there are late nodes */

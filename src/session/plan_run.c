@@ -6,9 +6,9 @@
 #include "base/pages.h"
 #include "session/plan.h"
 
-static lamina_status run_segment(lm_plan *plan, const lamina_tensor *inputs) {
+static lamina_status run_head(lm_plan *plan, const lamina_tensor *inputs) {
     lm_runtime *runtime = plan->runtime;
-    const size_t needed = lm_cpu_arena_bytes(plan->segment);
+    const size_t needed = plan->segments.cpu_bytes;
     if (!runtime->arena || runtime->arena_bytes < needed) {
         free(runtime->arena);
         LM_ALLOCATED(runtime->arena = lm_pages_alloc(needed));
@@ -16,8 +16,9 @@ static lamina_status run_segment(lm_plan *plan, const lamina_tensor *inputs) {
     }
     for (int i = 0; i < plan->head->input_count; i++)
         plan->inputs[i] = inputs[i].data;
-    return lm_cpu_run(plan->segment, &(lm_cpu_memory){runtime->arena, plan->inputs, plan->outputs, &runtime->scratch},
-                      runtime->timed);
+    return lm_segments_run(&plan->segments,
+                           &(lm_cpu_memory){runtime->arena, plan->inputs, plan->outputs, &runtime->scratch},
+                           runtime->timed);
 }
 
 /* Gives `output` the tensor's type and shape, and checks the memory that it has, if any. */
@@ -39,7 +40,7 @@ static lamina_status run_static(lm_plan *plan, const lamina_tensor *inputs, lami
             LM_ALLOCATED(outputs[i].data = lm_arena_alloc_raw(&plan->results, outputs[i].bytes, 1));
         plan->outputs[i] = outputs[i].data;
     }
-    return run_segment(plan, inputs);
+    return run_head(plan, inputs);
 }
 
 /* Serves as an evaluator's `run_subgraph`. */
@@ -117,7 +118,7 @@ static lamina_status run_dynamic(lm_plan *plan, const lamina_tensor *inputs, lam
         LM_TRY(lm_tensor_alloc(value, &plan->results));
         plan->outputs[i] = value->data;
     }
-    LM_TRY(run_segment(plan, inputs));
+    LM_TRY(run_head(plan, inputs));
     size_t bytes_held = 0;
     for (lm_late_node *late = plan->late; late < plan->late + plan->late_count; late++) {
         const double started = plan->runtime->timed ? lm_now_us() : 0;

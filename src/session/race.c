@@ -41,6 +41,12 @@ void lm_contender_free(lm_contender *contender) {
     *contender = (lm_contender){0};
 }
 
+lamina_status lm_contender_time_steps(lm_contender *contender) {
+    LM_TRY(run_once(contender, true));
+    lm_plan_update_times(contender->plan, &contender->description);
+    return LAMINA_OK;
+}
+
 int lm_contender_step(const lm_contender *contender, const char *node) {
     const lamina_step *step = lm_map_get(&contender->step_by_node, node);
     return step ? (int)(step - contender->description.steps) : -1;
@@ -114,8 +120,7 @@ static lamina_status judge(lm_contender *const sides[2], lm_arena *arena, lm_rac
 static lamina_status take_turn(lm_contender *contender, int side, int turn, lm_race *race) {
     LM_TRY(run_once(contender, false));
     race->total_us[side][turn] = contender->run_us;
-    LM_TRY(run_once(contender, true));
-    lm_plan_update_times(contender->plan, &contender->description);
+    LM_TRY(lm_contender_time_steps(contender));
     for (int i = 0; i < contender->description.step_count; i++)
         race->step_us[side][(int64_t)i * race->turns + turn] = contender->description.steps[i].time_us;
     return LAMINA_OK;

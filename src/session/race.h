@@ -20,6 +20,8 @@ typedef struct lm_contender {
 lamina_status lm_contender_make(lm_runtime *runtime, const lm_graph *graph, const lamina_tensor *inputs,
                                 lm_contender *contender);
 void lm_contender_free(lm_contender *contender);
+/* Runs it once more, and puts each step's time in its description. */
+lamina_status lm_contender_time_steps(lm_contender *contender);
 /* The step that holds the node of that name, or -1. */
 int lm_contender_step(const lm_contender *contender, const char *node);
 

@@ -21,12 +21,22 @@ static lamina_status in_model(const lamina_model *model, lamina_status status) {
     return status;
 }
 
+static lamina_status open_gpu(lm_runtime *runtime, const lamina_options *options) {
+    if (options->device == LAMINA_DEVICE_CPU)
+        return LAMINA_OK;
+    if (runtime->references_only)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "the reference operators run on the CPU only");
+    runtime->gpu = (lm_gpu){.uses_halves = options->precision == LAMINA_PRECISION_FAST, .choices = &runtime->choices};
+    return (options->device == LAMINA_DEVICE_CUDA ? &lm_cuda_driver : &lm_opencl_driver)->open(&runtime->gpu.device);
+}
+
 static lamina_status configure(lamina_session *session, const lamina_options *options) {
     if (options->threads < 0 || options->threads > LM_MAX_THREADS)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "the thread count must be from 0 to %d, not %d", LM_MAX_THREADS,
                        options->threads);
-    if ((unsigned)options->precision > LAMINA_PRECISION_FAST || (unsigned)options->fuse > LAMINA_FUSE_NONE)
-        return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown precision or fusion level");
+    if ((unsigned)options->precision > LAMINA_PRECISION_FAST || (unsigned)options->fuse > LAMINA_FUSE_NONE ||
+        (unsigned)options->device > LAMINA_DEVICE_CUDA)
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown precision, fusion level or device");
     lm_runtime *runtime = &session->runtime;
     runtime->references_only = options->isa && strcmp(options->isa, "reference") == 0;
     runtime->cpu = (lm_cpu){.precision = options->precision,
@@ -36,6 +46,7 @@ static lamina_status configure(lamina_session *session, const lamina_options *op
     LM_TRY(lm_kernels_select(runtime->references_only ? NULL : options->isa, &runtime->cpu.kernels));
     LM_TRY(in_model(session->model, lm_graph_check_supported(session->model->source)));
     LM_TRY(lm_team_create(runtime->references_only ? 1 : options->threads, &runtime->cpu.team));
+    LM_TRY(open_gpu(runtime, options));
     if (!options->untuned)
         lm_choices_recall(runtime, session->model->source);
     return LAMINA_OK;

@@ -4,11 +4,12 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "session/race.h"
 
-enum { MOST_TURNS = 101, USUAL_SECONDS = 30 };
+enum { MOST_TURNS = 101, USUAL_SECONDS = 30, FINAL_RACES = 2 };
 
 typedef struct search {
     lm_runtime *runtime;
@@ -130,16 +131,59 @@ static lamina_status plan_untuned(search *self) {
     return status;
 }
 
+static void show_time_spent(void *context) {
+    const search *self = context;
+    if (self->tuning->progress)
+        self->tuning->progress(self->tuning->context, spent_us(self) / self->budget_us);
+}
+
+/* Of the untuned plan's time. */
+static lamina_status gpu_share(search *self, double *share) {
+    LM_TRY(lm_contender_time_steps(&self->holder));
+    const lamina_plan *plan = &self->holder.description;
+    double all_us = 0, gpu_us = 0;
+    for (int i = 0; i < plan->step_count; i++) {
+        all_us += plan->steps[i].time_us;
+        gpu_us += strcmp(plan->steps[i].unit, "gpu") == 0 ? plan->steps[i].time_us : 0;
+    }
+    *share = all_us > 0 ? gpu_us / all_us : 1;
+    return LAMINA_OK;
+}
+
+/* A GPU kernel has thousands of variants, each of which must be compiled, so its back end searches them one kernel at a
+ * time. Its winners face the same final races as any other. */
+static lamina_status explore_gpu(search *self) {
+    const lm_segments *all = &self->holder.plan->segments;
+    lm_gpu_segment **segments = NULL;
+    int count = 0;
+    for (int i = 0; i < all->count; i++)
+        if (all->items[i].gpu)
+            LM_PUSH(&self->scratch, segments, count, all->items[i].gpu);
+    self->result->is_complete = true;
+    if (!count)
+        return LAMINA_OK;
+    double share;
+    LM_TRY(gpu_share(self, &share));
+    const double race_us = 2 * self->planning_us + 2 * LM_RUNS_PER_TURN * LM_DECISIVE_TURNS * self->holder.run_us;
+    const double left_us = self->budget_us - spent_us(self) - FINAL_RACES * race_us;
+    lm_gpu_search kernels = {.end_us = lm_now_us() + share * left_us, show_time_spent, self};
+    LM_TRY(lm_gpu_tune(segments, count, &kernels));
+    self->result->variants_tried = kernels.tried;
+    self->result->variants_wrong = kernels.wrong;
+    self->result->is_complete = kernels.is_complete;
+    return LAMINA_OK;
+}
+
 static lamina_status explore(search *self) {
-    enum { FINAL_RACES = 2 };
     LM_TRY(plan_untuned(self));
+    LM_TRY(explore_gpu(self));
     for (int round = 0, left;; round++) {
         LM_TRY(count_rounds(self, &left));
         if (self->tuning->progress)
             self->tuning->progress(self->tuning->context, fmax(spent_us(self) / self->budget_us,
                                                                (double)round / (round + left + FINAL_RACES)));
         if (!left || affordable_turns(self, 1 + FINAL_RACES) < LM_DECISIVE_TURNS) {
-            self->result->is_complete = !left;
+            self->result->is_complete &= !left;
             return LAMINA_OK;
         }
         LM_TRY(play_round(self, (int)lm_max(LM_DECISIVE_TURNS, affordable_turns(self, left + FINAL_RACES))));

@@ -1,6 +1,5 @@
 /* One file for each model, machine and set of options, named by their hash. It is 64-bit words: a key and a variant for
  * each choice, then a checksum that the same hash seeds. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,25 +11,10 @@
 
 enum { MOST_BYTES = 64 << 20, SAMPLED_BYTES = 256 };
 
-static lamina_status find_folder(lm_arena *arena, char **folder) {
-    const char *cache = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
-    if (cache && *cache == '/') /* the XDG specification says to ignore a relative path */
-        LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/lamina/tuning/", cache));
-    else if (home && *home)
-        LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/.cache/lamina/tuning/", home));
-    else
-        return lm_fail(LAMINA_ERROR_IO, "there is nowhere to remember tuning: set XDG_CACHE_HOME or HOME");
-    return LAMINA_OK;
-}
-
-static uint64_t with_text(uint64_t hash, const char *text) {
-    return lm_hash(hash, text, strlen(text));
-}
-
 /* Only the start of each constant is read, which costs a new session next to nothing. */
 static uint64_t with_graph(uint64_t hash, const lm_graph *graph) {
     for (int i = 0; i < graph->node_count; i++)
-        hash = with_text(hash + graph->nodes[i]->op, graph->nodes[i]->name);
+        hash = lm_hash_text(hash + graph->nodes[i]->op, graph->nodes[i]->name);
     for (int i = 0; i < graph->tensor_count; i++) {
         const lm_tensor *tensor = graph->tensors[i];
         hash = lm_hash(hash + tensor->type, tensor->shape.dim, (size_t)lm_max(tensor->shape.rank, 0) * sizeof(int64_t));
@@ -48,7 +32,9 @@ static uint64_t identity_of(const lm_runtime *runtime, const lm_graph *graph) {
     const char *const names[] = {LAMINA_VERSION, processor.text, cpu->kernels->name};
     uint64_t hash = lm_hash(0, numbers, sizeof numbers);
     for (int i = 0; i < LM_COUNT(names); i++)
-        hash = with_text(hash, names[i]);
+        hash = lm_hash_text(hash, names[i]);
+    if (runtime->gpu.device)
+        hash = lm_hash_text(lm_hash_text(hash, runtime->gpu.device->name), runtime->gpu.device->versions);
     return with_graph(hash, graph);
 }
 
@@ -59,7 +45,7 @@ static lamina_status path_of(lm_arena *arena, const char *folder, uint64_t ident
 
 static lamina_status recall(lm_runtime *runtime, const lm_graph *graph, lm_arena *arena) {
     char *folder;
-    LM_TRY(find_folder(arena, &folder));
+    LM_TRY(lm_cache_folder(arena, "tuning", false, &folder));
     if (access(folder, X_OK) != 0)
         return LAMINA_OK;
     const uint64_t identity = identity_of(runtime, graph);
@@ -89,16 +75,6 @@ void lm_choices_recall(lm_runtime *runtime, const lm_graph *graph) {
     lm_arena_free(&arena);
 }
 
-static lamina_status make_folders(char *folder) {
-    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = 0;
-        if (mkdir(folder, S_IRWXU) != 0 && errno != EEXIST)
-            return lm_fail(LAMINA_ERROR_IO, "%s: %m", folder);
-        *slash = '/';
-    }
-    return LAMINA_OK;
-}
-
 lamina_status lm_choices_remember(const lm_runtime *runtime, const lm_graph *graph, lm_arena *arena,
                                   const char **path) {
     const lm_choices *choices = &runtime->choices;
@@ -106,8 +82,7 @@ lamina_status lm_choices_remember(const lm_runtime *runtime, const lm_graph *gra
     char *folder;
     uint64_t *word;
     size_t count = 0;
-    LM_TRY(find_folder(arena, &folder));
-    LM_TRY(make_folders(folder));
+    LM_TRY(lm_cache_folder(arena, "tuning", true, &folder));
     LM_TRY(path_of(arena, folder, identity, path));
     LM_NEW(arena, word, 2 * choices->count + 1);
     for (int i = 0; i < choices->count; i++) {

@@ -187,7 +187,11 @@ lamina_status lm_report_add_plan(lm_report *report, const lm_model_inputs *model
     const lamina_plan *plan = lamina_session_plan(model->session);
     lm_map nodes = {0};
     LM_TRY(index_nodes(model->graph, report->arena, &nodes));
-    LM_ALLOCATED(report->device = lm_arena_printf(report->arena, "%s, %s", lm_processor_name().text, plan->isa));
+    LM_ALLOCATED(report->device = plan->gpu
+                                      ? lm_arena_string(report->arena, plan->gpu)
+                                      : lm_arena_printf(report->arena, "%s, %s", lm_processor_name().text, plan->isa));
+    if (plan->driver)
+        LM_TRY(lm_report_add_detail(report, LM_DETAIL_DRIVER, lm_arena_string(report->arena, plan->driver)));
     if (model->options->session.fuse != LAMINA_FUSE_ALL)
         LM_TRY(lm_report_add_detail(report, LM_DETAIL_FUSION,
                                     model->options->session.fuse == LAMINA_FUSE_OPS ? "ops" : "none"));

@@ -23,6 +23,11 @@ static lamina_status add_times(lm_report *report, const lamina_tuned *tuned) {
                                 lm_arena_printf(report->arena, "%d tried, %d kept%s", tuned->variants_tried,
                                                 tuned->variants_kept,
                                                 tuned->is_complete ? "" : "; a larger --budget would try more")));
+    if (tuned->variants_wrong)
+        LM_TRY(lm_names_add(&report->notes, report->arena,
+                            lm_arena_printf(report->arena,
+                                            "%d variants gave wrong results on this device, and were dropped.",
+                                            tuned->variants_wrong)));
     return lm_report_add_detail(report, "Kept in", lm_arena_string(report->arena, tuned->path));
 }
 

@@ -10,6 +10,9 @@ typedef struct lm_step_record {
     int view_count;
     const lm_tensor *result;
     const char *kernel, *precision;
+    const char *transfer; /* "Upload" or "Download" where it is one, else NULL */
+    const char *reason;   /* of a fall-back, or of a transfer that one needs */
+    bool is_on_gpu;
     int64_t bytes_read, bytes_written, weight_bytes, live_bytes;
     double time_us;
 } lm_step_record;

@@ -148,8 +148,27 @@ static void print_pyvlova_row(const lm_report *first, const lm_report *end, int 
     fputs(" |\n", out);
 }
 
+/* A tuned report's baseline is its untuned self. */
+static lamina_status add_untuned_series(lm_report *report) {
+    lm_report *untuned;
+    LM_TRY(lm_report_create(report->arena, LM_SOURCE_IMPORTED, &untuned));
+    untuned->tool = "Untuned";
+    untuned->total_us = report->untuned_us;
+    for (int i = 0; i < report->layer_count; i++) {
+        lm_layer *layer;
+        LM_TRY(lm_report_add_layer(untuned, report->layers[i].name, &layer));
+        layer->time_us = report->layers[i].untuned_us;
+    }
+    report->next = untuned;
+    return LAMINA_OK;
+}
+
 lamina_status lm_write_pyvlova(const lm_report *report, lm_style style, FILE *out) {
     (void)style;
+    lm_report with_baseline = *report;
+    if (!report->next && lm_known(report->untuned_us))
+        LM_TRY(add_untuned_series(&with_baseline));
+    report = &with_baseline;
     const lm_report *end = report->next;
     int count = 1;
     for (; end && end->layer_count == report->layer_count; end = end->next)

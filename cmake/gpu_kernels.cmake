@@ -1,0 +1,12 @@
+# Each src/gpu/kernel/NAME.cl as the C string lm_source_NAME.
+file(GLOB kernel_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/kernel/*.cl)
+set(kernel_texts "")
+foreach(file ${kernel_files})
+  get_filename_component(name ${file} NAME_WE)
+  file(READ ${file} bytes HEX)
+  string(REGEX REPLACE ".." "0x\\0," bytes "${bytes}")
+  string(APPEND kernel_texts "const char lm_source_${name}[] = {${bytes} 0};\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
+file(CONFIGURE OUTPUT generated/gpu_kernels.c CONTENT "@kernel_texts@" @ONLY)
+set(gpu_kernels ${PROJECT_BINARY_DIR}/generated/gpu_kernels.c)
