@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +67,11 @@ def boards(tmp_path_factory):
     """Hosts for `profile --host`, behind an sshd of the tests' own."""
     with serve(tmp_path_factory.mktemp("boards")) as served:
         yield served
+
+
+@pytest.fixture(scope="session")
+def opencl():
+    """Skips the test without a driver. PoCL compiles slowly, so its cache outlives a run of the tests."""
+    if not any(Path("/etc/OpenCL/vendors").glob("*.icd")):
+        pytest.skip("no OpenCL driver is installed")
+    os.environ.setdefault("POCL_CACHE_DIR", str(BUILD / "pocl-cache"))

@@ -9,6 +9,7 @@ typedef struct lm_device_facts {
     int lanes;                     /* multiply-adds that a unit makes in a cycle */
     int warp;                      /* threads that run in step */
     int resident;                  /* threads that a unit holds */
+    int registers;                 /* that a thread can use without spilling, or crowding others out */
     int latency;                   /* cycles that a load waits */
     int max_threads, shared_bytes; /* of a work group */
     bool has_shared_memory;        /* and not a part of the ordinary cache under that name */

@@ -18,9 +18,10 @@ lamina_status lm_gpu_build(lm_device *device, const lm_gpu_step *step, int numbe
     const char *source = lm_arena_printf(
         &arena,
         "%s\n#define VECTOR %d\n#define ROWS %d\n#define COLUMNS %d\n#define ACROSS %d\n#define DOWN %d\n"
-        "#define SLICES %d\n#define DEPTH %d\n#define THREADS %d\n#define SHARED_BYTES %d\n%s\n%s",
+        "#define SLICES %d\n#define DEPTH %d\n#define THREADS %d\n#define SHARED_BYTES %d\n"
+        "#define LOADS_WAIT %d\n%s\n%s",
         lm_source_common, tiling.vector, tiling.rows, tiling.columns, tiling.across, tiling.down, tiling.slices,
-        tiling.depth, work.threads, work.shared_bytes, step->text, step->family->source);
+        tiling.depth, work.threads, work.shared_bytes, device->facts.latency > 0, step->text, step->family->source);
     const lamina_status status =
         source ? lm_program_build(device, step->family->name, source, program) : lm_out_of_memory();
     lm_arena_free(&arena);

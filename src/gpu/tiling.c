@@ -36,7 +36,8 @@ static double cycles_of(const lm_device_facts *facts, const lm_work *work) {
     const int64_t room = lm_min(lm_min(facts->resident, UNIT_REGISTERS / work->registers) / threads,
                                 lm_min(UNIT_SHARED_BYTES / (work->shared_bytes + 1), UNIT_GROUPS));
     const double waves = (double)lm_ceil_div(groups, lm_max(room, 1));
-    const double issuing = (double)(groups * threads) * work->issues / facts->lanes;
+    const double spilling = pow(fmax(1, (double)work->registers / facts->registers), 2);
+    const double issuing = (double)(groups * threads) * work->issues * spilling / facts->lanes;
     const double moving = (double)groups * work->bytes / BYTES_PER_CYCLE;
     const double waiting = facts->latency ? waves * (work->waits * facts->latency + 2 * work->issues) : 0;
     return 0.75 * fmax(issuing, fmax(moving, waiting)) + 0.25 * (issuing + moving + waiting) + (double)groups * START;

@@ -1,21 +1,11 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from gpu_checks import HERE, toolkit_headers
 
 from support import BUILD, ROOT
-
-# PoCL compiles slowly, so its cache outlives a run of the tests.
-os.environ.setdefault("POCL_CACHE_DIR", str(BUILD / "pocl-cache"))
-
-
-@pytest.fixture(scope="session")
-def opencl():
-    if not any(Path("/etc/OpenCL/vendors").glob("*.icd")):
-        pytest.skip("no OpenCL driver is installed")
 
 
 @pytest.fixture(scope="session")

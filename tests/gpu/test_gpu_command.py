@@ -79,3 +79,20 @@ def test_a_plan_too_large_for_the_device_is_refused(cli, tmp_path):
     environment = os.environ | {"LAMINA_OPENCL_DEVICE": "pthread", "POCL_MEMORY_LIMIT": "1"}
     result = cli("inspect", path, *QUICK[:2], env=environment, status=None)
     assert "is out of memory: 2048 MiB more are needed" in result.stderr + result.stdout
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("model", ["zoo:mobilenet_v2"])
+def test_a_minute_of_tuning_beats_untuned(cli, model):
+    """A variant is kept only if it wins beyond chance, in alternation with the untuned plan."""
+    environment = os.environ | {"POCL_MAX_PTHREAD_COUNT": "1"}
+
+    def report_of(verb, *flags):
+        return json.loads(cli(verb, model, *QUICK[:2], "--format", "json", *flags, env=environment).stdout)
+
+    def kernels(report):
+        return [layer["kernel"] for layer in report["layers"]]
+
+    tuned = report_of("tune", "--budget", 60)
+    assert "wrong results" not in json.dumps(tuned)
+    assert kernels(report_of("inspect")) == kernels(tuned) != kernels(report_of("inspect", "--untuned"))

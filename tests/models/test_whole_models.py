@@ -39,7 +39,8 @@ QUANTISED_FAMILIES = [family for family in FAMILIES if "qdq" in family.values[0]
 class Subject:
     """A model with its recipe, and Lamina's session of it."""
 
-    def __init__(self, name):
+    def __init__(self, name, device="cpu"):
+        self.device = device
         if name in CORPUS_MODELS:
             path, self.recipe = corpus_path("models", name), CORPUS_MODELS[name]
         elif name in GENERATED:
@@ -52,7 +53,7 @@ class Subject:
 
     @cached_property
     def session(self):
-        return lamina.InferenceSession(self.model.path, threads=1)
+        return lamina.InferenceSession(self.model.path, threads=1, device=self.device)
 
     def run(self, feed):
         return self.session.run(None, named(self.session, feed))
@@ -78,8 +79,8 @@ def test_every_corpus_model_has_a_recipe(corpus):
 
 
 @pytest.mark.parametrize("name", [*GENERATED, *CORPUS_MODELS, *FAMILIES])
-def test_outputs_match(name):
-    subject, pictures = Subject(name), five_pictures()
+def test_outputs_match(name, device="cpu"):
+    subject, pictures = Subject(name, device), five_pictures()
     feeds = [subject.feed(picture) for picture in pictures]
     nudged = [subject.feed(picture, nudged=True) for picture in pictures]
     verdicts = subject.model.judge([subject.run(feed) for feed in feeds], feeds, nudged)
@@ -88,9 +89,9 @@ def test_outputs_match(name):
 
 
 @pytest.mark.parametrize("name", [name for name, recipe in CORPUS_MODELS.items() if recipe.head])
-def test_detections_match(name):
+def test_detections_match(name, device="cpu"):
     """Each engine's confident boxes are among the other's candidates."""
-    subject, confident = Subject(name), 0
+    subject, confident = Subject(name, device), 0
     min_overlap, score_drop = (0.98, 0.01) if subject.model.kind == "float" else (0.7, 0.2)
     least_score = 0.6 if subject.recipe.head == "ssd" else 0.5  # an SSD keeps ten boxes, so weak ones come and go
     for feed in map(subject.feed, five_pictures()):
@@ -100,6 +101,14 @@ def test_detections_match(name):
             assert missing(boxes, other, min_overlap, score_drop) == []
             confident += len(boxes)
     assert confident >= 8
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", sorted(CORPUS_MODELS, key=lambda name: "mnist" not in name))
+def test_on_opencl(opencl, name):
+    test_outputs_match(name, "opencl")
+    if CORPUS_MODELS[name].head:
+        test_detections_match(name, "opencl")
 
 
 @pytest.mark.parametrize("name", QUANTISED + QUANTISED_FAMILIES)

@@ -89,6 +89,7 @@ static lamina_status describe(cuda *self) {
     self->capability = 10 * major + minor;
     facts->lanes = major == 7 || self->capability == 60 || self->capability == 80 ? 64 : 128;
     facts->warp = 32;
+    facts->registers = 168;
     facts->latency = 400;
     facts->has_shared_memory = true;
     return LAMINA_OK;

@@ -92,9 +92,9 @@ static lamina_status choose_device(opencl *self) {
 
 /* OpenCL does not tell a unit's width, so that is a guess from the kind of device, which tuning corrects. */
 static lamina_status describe(opencl *self) {
-    static const lm_device_facts processor = {.lanes = 1, .warp = 1, .resident = 1};
-    static const lm_device_facts small = {.lanes = 16, .warp = 16, .resident = 512, .latency = 200};
-    static const lm_device_facts large = {.lanes = 64, .warp = 32, .resident = 1024, .latency = 400};
+    static const lm_device_facts processor = {.lanes = 1, .warp = 1, .resident = 1, .registers = 72};
+    static const lm_device_facts small = {.lanes = 16, .warp = 16, .resident = 512, .registers = 64, .latency = 200};
+    static const lm_device_facts large = {.lanes = 64, .warp = 32, .resident = 1024, .registers = 128, .latency = 400};
     uint64_t type, shared_bytes;
     unsigned units, shared_type;
     size_t max_threads;

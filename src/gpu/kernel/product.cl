@@ -13,6 +13,13 @@
 #define WORKER (ON_TENSOR_CORES ? OVER(THREAD, 32) : THREAD)
 #define SUMS_ROW (TILE_N + (ON_TENSOR_CORES ? 8 : 0))
 
+/* Two steps at once put more loads in flight. */
+#if LOADS_WAIT
+#define OVERLAPPED _Pragma("unroll 2")
+#else
+#define OVERLAPPED _Pragma("unroll 1")
+#endif
+
 /* Whether element (m, k) lies inside the image, and where. */
 DEVICE bool locate(const int group, const int m, const int k, int *at) {
     const int tap_y = OVER(k, CHANNELS * KERNEL_X), tap_x = PLACE(k, CHANNELS, KERNEL_X);
@@ -129,7 +136,7 @@ KERNEL(PARAMETERS) {
             }
         }
 #else
-        _Pragma("unroll 2") for (int step = 0; step < DEPTH / 4 / SLICES; step++) {
+        OVERLAPPED for (int step = 0; step < DEPTH / 4 / SLICES; step++) {
             const int k = (step * SLICES + slice) * 4;
             float a[ROWS][4], b[COLUMNS];
             EACH(r, ROWS) LOAD(LOCAL, floats, AS_IS, 4, a[r], left_tile + MY_ROW(r) * LEFT_ROW + k);
@@ -143,7 +150,7 @@ KERNEL(PARAMETERS) {
         BARRIER();
     }
 #else
-    _Pragma("unroll 2") for (int k = slice * VECTOR; k < K; k += SLICES * VECTOR) {
+    OVERLAPPED for (int k = slice * VECTOR; k < K; k += SLICES * VECTOR) {
         float a[ROWS][VECTOR], b[COLUMNS];
         EACH(r, ROWS) {
             int at;
