@@ -4,8 +4,8 @@
 #include "cpu/chain.h"
 
 enum {
-    LM_CHAIN_BLOCK = 1536,                        /* elements: a few registers of floats fit the first cache */
-    LM_MAX_INSTRUCTIONS = 8 * LM_MAX_FUSED_PARTS, /* two loads and conversions, an operation, a clamp, a conversion */
+    LM_CHAIN_BLOCK = 1536,                         /* elements: a few registers of floats fit the first cache */
+    LM_MAX_INSTRUCTIONS = 11 * LM_MAX_FUSED_PARTS, /* three loads, conversions and operations, a clamp, a conversion */
 };
 
 typedef enum lm_opcode {
@@ -45,6 +45,17 @@ struct lm_instruction {
 static inline lm_instruction *lm_instruction_at(const lm_chain *chain, int number) {
     return &chain->code[number - 1];
 }
+
+static inline bool lm_is_byte(const lm_tensor *tensor) {
+    return tensor->type == LAMINA_INT8 || tensor->type == LAMINA_UINT8;
+}
+
+static inline bool lm_is_scalar(const lm_tensor *tensor) {
+    return tensor && tensor->data && lm_tensor_count(tensor) == 1;
+}
+
+/* The kernel for an operator on real values; false where there is none. A binary one reads inputs `in`. */
+bool lm_find_operation(const lm_node *node, lm_instruction *code);
 
 /* Merges neighbouring instructions, and gives each result a register. */
 void lm_chain_finish(lm_chain *chain);

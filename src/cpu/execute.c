@@ -1,7 +1,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-
+#include "base/machine.h"
 #include "cpu/planner.h"
 
 /* Below this a step takes less time than its threads would spend passing data between their caches. */
@@ -107,7 +107,16 @@ lamina_status lm_cpu_run(lm_cpu_segment *segment, const lm_cpu_memory *memory, b
             segment->layout.base[i] = memory->arena + segment->layout.buffers[i].offset;
     }
     execution state = {segment, memory, timed, LAMINA_OK, segment->layout.step_count};
-    LM_TRY(lm_team_run(segment->cpu->team, run_steps, &state));
+    int first_shared = 0;
+    while (first_shared < segment->layout.step_count && !is_shared(&segment->steps[first_shared]))
+        first_shared++;
+    if (first_shared < segment->layout.step_count) {
+        LM_TRY(lm_team_run(segment->cpu->team, run_steps, &state));
+    } else { /* waking the team would take longer than the run */
+        const unsigned long mode = lm_flush_denormals();
+        run_steps(&state, 0);
+        lm_restore_denormals(mode);
+    }
     return state.status;
 }
 

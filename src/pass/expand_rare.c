@@ -1,5 +1,7 @@
 /* Operators with no fast path of their own that, once shapes and types are known, are common ones. */
-#include "pass/passes.h"
+#include <string.h>
+
+#include "pass/writer.h"
 
 enum { MAX_SPLIT_EXTENT = 4096 }; /* since each item of a sequence gets a list of all the parts */
 
@@ -38,42 +40,18 @@ lamina_status lm_expand_sequence_item(lm_graph *graph, lm_node *node, lm_expansi
     return LAMINA_OK;
 }
 
-typedef struct chain {
-    lm_graph *graph;
-    const lm_node *named;
-    lm_expansion *expansion;
-} chain;
-
-/* Replaces `*x` by what `op` makes of it. */
-static lamina_status apply(const chain *c, lm_op op, lm_tensor **x, lm_tensor *second) {
-    lm_tensor *input = *x;
-    lm_node *node;
-    LM_TRY(lm_graph_add_tensor(c->graph, c->named->name, LAMINA_FLOAT32, LM_UNKNOWN_SHAPE, x));
-    LM_TRY(lm_make_node(c->graph, c->named, op, input, second, *x, &node));
-    LM_PUSH(c->graph->arena, c->expansion->nodes, c->expansion->count, node);
-    return LAMINA_OK;
-}
-
-static lamina_status reshape(const chain *c, lm_tensor **x, lamina_shape shape) {
-    lm_tensor *extents;
-    LM_TRY(lm_graph_add_constant(c->graph, c->named->name, LAMINA_INT64, LM_SHAPE(shape.rank), shape.dim, &extents));
-    return apply(c, LM_OP_RESHAPE, x, extents);
-}
-
-static lamina_status multiply(const chain *c, const lm_einsum_form *form, lm_tensor **product) {
+static lm_tensor *multiply(lm_node_writer *out, const lm_einsum_form *form) {
     const lamina_shape matrices[] = {LM_SHAPE(form->batch, form->rows, form->depth),
                                      form->batch == 1 ? LM_SHAPE(form->depth, form->columns)
                                                       : LM_SHAPE(form->batch, form->depth, form->columns)};
-    lm_tensor *operands[] = {c->named->input[0], c->named->input[1]};
+    lm_tensor *operands[2];
     for (int i = 0; i < 2; i++) {
-        const int rank = operands[i]->shape.rank;
-        LM_TRY(apply(c, LM_OP_TRANSPOSE, &operands[i], NULL));
-        LM_TRY(lm_attr_set_ints(operands[i]->producer, c->graph->arena, "perm", form->operand_order[i], rank));
-        LM_TRY(reshape(c, &operands[i], matrices[i]));
+        lamina_shape perm = {.rank = out->source->input[i]->shape.rank};
+        memcpy(perm.dim, form->operand_order[i], sizeof perm.dim);
+        operands[i] = lm_write_ints(out, lm_write(out, LM_OP_TRANSPOSE, out->source->input[i], NULL), "perm", perm);
+        operands[i] = lm_write_list(out, LM_OP_RESHAPE, operands[i], matrices[i]);
     }
-    *product = operands[0];
-    LM_TRY(apply(c, LM_OP_MATMUL, product, operands[1]));
-    return reshape(c, product, form->product);
+    return lm_write_list(out, LM_OP_RESHAPE, lm_write(out, LM_OP_MATMUL, operands[0], operands[1]), form->product);
 }
 
 lamina_status lm_expand_einsum(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
@@ -81,12 +59,13 @@ lamina_status lm_expand_einsum(lm_graph *graph, lm_node *node, lm_expansion *exp
     if (node->op != LM_OP_EINSUM || !lm_node_is_static(node) || !lm_is_plain_float(node->output[0]) ||
         !lm_einsum_form_of(node, &form) || !lm_tensor_count(node->input[0]) || !lm_tensor_count(node->output[0]))
         return LAMINA_OK;
+    lm_node_writer out = {graph, node, expansion, LAMINA_OK};
     lm_tensor *unordered = node->input[0];
     if (node->input_count == 2) {
-        LM_TRY(multiply(&(chain){graph, node, expansion}, &form, &unordered));
+        unordered = multiply(&out, &form);
+        LM_TRY(out.status);
         LM_TRY(lm_move_origin(graph, node, unordered->producer->input[0]->producer));
     }
-    LM_TRY(lm_become(graph, node, LM_OP_TRANSPOSE, unordered, NULL));
-    LM_PUSH(graph->arena, expansion->nodes, expansion->count, node);
+    LM_TRY(lm_write_last(&out, LM_OP_TRANSPOSE, unordered, NULL));
     return lm_attr_set_ints(node, graph->arena, "perm", form.result_order, node->output[0]->shape.rank);
 }

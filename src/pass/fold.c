@@ -77,8 +77,9 @@ static lamina_status fold_node(sweep *state, lm_node *node) {
 
 static lamina_status visit(sweep *state, lm_node *node) {
     static lm_expander *const expanders[] = {
-        lm_expand_quantisation, lm_expand_quantised_move, lm_expand_batch_normalization, lm_expand_group_normalization,
-        lm_expand_constant_if,  lm_expand_cast_like,      lm_expand_sequence_item,       lm_expand_einsum};
+        lm_expand_quantisation,        lm_expand_quantised_move, lm_expand_batch_normalization,
+        lm_expand_group_normalization, lm_expand_constant_if,    lm_expand_cast_like,
+        lm_expand_sequence_item,       lm_expand_einsum,         lm_expand_composite};
     LM_TRY(simplify_inputs(state, node));
     LM_TRY(lm_node_infer(node));
     for (int e = 0; e < LM_COUNT(expanders); e++) {

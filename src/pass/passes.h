@@ -38,6 +38,7 @@ lm_expander lm_expand_constant_if;
 lm_expander lm_expand_cast_like;
 lm_expander lm_expand_sequence_item;
 lm_expander lm_expand_einsum;
+lm_expander lm_expand_composite;
 
 /* Each rewrites the node if it is the last of its pattern. */
 typedef lamina_status lm_pattern(lm_graph *graph, lm_node *node);

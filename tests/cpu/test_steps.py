@@ -253,3 +253,45 @@ def test_resizing_for_an_argmax(axes, dtype):
 def test_a_value_for_each_long_plane():
     graph = Graph()
     check(graph, graph.Div(graph.Sub(graph.input(values((3, 70, 50))), values((3, 1, 1))), values((3, 1, 1), seed=1)))
+
+
+@each_layout
+def test_rarer_functions(layout):
+    graph = Graph()
+    x = graph.input(3 * values((2, 19, 5, 7)), layout)
+    functions = [graph.Elu(x, alpha=0.7), graph.Selu(x), graph.Softplus(x), graph.Floor(x), graph.Round(x)]
+    check(graph, *functions, graph.Log(graph.Abs(x)), graph.Pow(x, 3.0), graph.Sum(x, functions[0], values((5, 1)), x))
+
+
+@pytest.mark.parametrize("comparison", ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
+def test_comparisons_and_choices(comparison):
+    graph = Graph()
+    x, y = (graph.input(np.round(values(shape))) for shape in [(3, 40, 21), (40, 1)])
+    given = graph.input(values((3, 1, 21)) > 0)
+    mask, inner = getattr(graph, comparison)(x, y), getattr(graph, comparison)(graph.Neg(x), 1.0)
+    chosen = graph.Where(inner, graph.Log(graph.Abs(graph.Add(x, 0.5))), -2.0)
+    check(graph, mask, graph.Mul(graph.Cast(mask, to=1), x), graph.Where(given, y, chosen))
+
+
+@each_layout
+@pytest.mark.parametrize("axis", [1, 3])
+def test_lengths_and_log_softmax(axis, layout):
+    graph = Graph(opset=23)
+    x = graph.input(values((2, 19, 5, 33)), layout)
+    lengths = graph.ReduceL2(x, [axis], keepdims=0), graph.LpNormalization(x, axis=axis)
+    check(graph, *lengths, graph.LogSoftmax(x, axis=axis), graph.RMSNormalization(x, values((33,))))
+
+
+@pytest.mark.parametrize("size", [1, 4, 5])
+def test_local_response(size):
+    graph = Graph()
+    check(graph, graph.LRN(graph.input(values((2, 19, 5, 6)), "last"), size=size, alpha=0.3, bias=2.0), ort=size % 2)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(2, 3, 17, 8), (2, 3, 20, 8), (2, 3, 20, 5)], [(2, 17, 24), (2, 20, 24), (2, 20, 15)]]
+)
+def test_the_attention_operator(shapes):
+    graph = Graph(opset=23)
+    heads = {"q_num_heads": 3, "kv_num_heads": 3} if len(shapes[0]) == 3 else {}
+    check(graph, graph.Attention(*(graph.input(values(shape)) for shape in shapes), **heads), kernel="matmul")

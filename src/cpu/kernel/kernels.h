@@ -195,18 +195,24 @@ typedef struct lm_winograd_kernel {
 typedef enum lm_unary {
     LM_UNARY_ABS,
     LM_UNARY_CLAMP, /* from alpha to beta */
+    LM_UNARY_CUBE,
+    LM_UNARY_ELU, /* of that alpha, times beta */
     LM_UNARY_ERF,
     LM_UNARY_EXP,
+    LM_UNARY_FLOOR,
     LM_UNARY_GELU,
     LM_UNARY_GELU_TANH,
     LM_UNARY_HARD_SIGMOID, /* of slope alpha and offset beta */
     LM_UNARY_HARD_SWISH,
     LM_UNARY_LEAKY_RELU, /* of slope alpha */
+    LM_UNARY_LOG,
     LM_UNARY_MISH,
     LM_UNARY_NEG,
     LM_UNARY_RECIPROCAL,
+    LM_UNARY_ROUND,
     LM_UNARY_RSQRT,
     LM_UNARY_SIGMOID,
+    LM_UNARY_SOFTPLUS,
     LM_UNARY_SQRT,
     LM_UNARY_SQUARE,
     LM_UNARY_SWISH, /* x * sigmoid(alpha * x) */
@@ -216,6 +222,11 @@ typedef enum lm_unary {
 typedef enum lm_binary {
     LM_BINARY_ADD,
     LM_BINARY_DIV,
+    LM_BINARY_EQUAL, /* comparisons give 1 or 0 */
+    LM_BINARY_LESS,
+    LM_BINARY_LESS_OR_EQUAL,
+    LM_BINARY_KEPT_IF, /* a where b is not 0, and elsewhere -0, which changes no sum */
+    LM_BINARY_KEPT_UNLESS,
     LM_BINARY_MAX,
     LM_BINARY_MIN,
     LM_BINARY_MUL,
@@ -280,8 +291,10 @@ typedef enum lm_line_op {
     LM_LINE_EXTREME_PLACE, /* the first index of that, as a float */
     LM_LINE_LEVEL_PLACE,   /* the same in one pass, for whole numbers under 256 in size and up to LM_MOST_LEVELS of them
                             */
-    LM_LINE_SOFTMAX,       /* of the line times alpha, which is positive */
-    LM_LINE_NORMALISE,     /* with alpha added to the variance, then a scale and a bias for each place */
+    /* These give whole lines. */
+    LM_LINE_SOFTMAX, /* of the line times alpha, which is positive */
+    LM_LINE_LOG_SOFTMAX,
+    LM_LINE_NORMALISE, /* with alpha added to the variance, then a scale and a bias for each place */
 } lm_line_op;
 
 enum { LM_LINE_GROUP = 16, LM_MOST_LEVELS = 1 << 14 };

@@ -113,7 +113,9 @@ static void run_lines(const void *work, const lm_step_run *run) {
 static bool function_of(const lm_node *node, lm_line_function *function) {
     switch (node->op) {
     case LM_OP_SOFTMAX:
-        *function = (lm_line_function){LM_LINE_SOFTMAX, .alpha = lm_attr_float(node, "beta", 1)};
+    case LM_OP_LOG_SOFTMAX:
+        *function = (lm_line_function){node->op == LM_OP_SOFTMAX ? LM_LINE_SOFTMAX : LM_LINE_LOG_SOFTMAX,
+                                       .alpha = lm_attr_float(node, "beta", 1)};
         return function->alpha > 0;
     case LM_OP_LAYER_NORMALIZATION:
         *function = (lm_line_function){LM_LINE_NORMALISE, .alpha = lm_attr_float(node, "epsilon", 1e-5f)};
@@ -159,7 +161,7 @@ static side side_of(const lm_tensor *tensor, int64_t length) {
 
 static lamina_status connect(lm_planner *planner, const lm_node *node, const lm_span *span, lines_step *step) {
     const lm_tensor *input = node->input[0], *output = node->output[0];
-    const bool keeps_lines = step->function.op == LM_LINE_SOFTMAX || step->function.op == LM_LINE_NORMALISE;
+    const bool keeps_lines = step->function.op >= LM_LINE_SOFTMAX;
     lm_view *from = &step->views[0], *to = &step->views[1];
     step->in = side_of(input, span->length);
     step->out = side_of(output, keeps_lines ? span->length : 1);
@@ -171,7 +173,7 @@ static lamina_status connect(lm_planner *planner, const lm_node *node, const lm_
         return lm_span_write(planner, span, output, lm_span_inner(span, from), to);
     /* A normalised line goes on to a product, which wants it along memory. */
     const lm_order order = lm_order_of(input, from);
-    const bool follows = span->end - span->first == 1 && step->function.op == LM_LINE_SOFTMAX;
+    const bool follows = span->end - span->first == 1 && step->function.op != LM_LINE_NORMALISE;
     LM_TRY(lm_plan_write(planner, output, follows ? &order : NULL, to));
     lm_span_stride(span, &output->shape, to, &step->out.stride);
     return LAMINA_OK;

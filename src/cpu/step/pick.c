@@ -29,13 +29,14 @@ typedef struct pick_step {
     int outer_count;
     int64_t lines;
     run_list line;
-    const char *fill; /* as long as any run that may need it */
+    int64_t repeated_bytes; /* of a line of many runs and no gaps, which is copied whole where it repeats; or 0 */
+    const char *fill;       /* as long as any run that may need it */
 } pick_step;
 
 static void run_pick(const void *work, const lm_step_run *run) {
     const pick_step *step = work;
     const byte_run *runs = step->line.runs, *end = runs + step->line.count;
-    const char *fill = step->fill;
+    const char *fill = step->fill, *last_from = NULL, *last_to = NULL;
     for (lm_range lines = lm_share(run, step->lines, 1); lines.first < lines.end; lines.first++) {
         char *to = lm_view_data(run, &step->output);
         const char *from = lm_view_data(run, &step->input);
@@ -45,7 +46,12 @@ static void run_pick(const void *work, const lm_step_run *run) {
             to += index * axis->stride;
             from = from && axis->offset[index] != FILL ? from + axis->offset[index] : NULL;
         }
-        for (const byte_run *piece = runs; piece < end; piece++)
+        const bool repeats = step->repeated_bytes && from && from == last_from;
+        if (repeats)
+            memcpy(to, last_to, (size_t)step->repeated_bytes);
+        last_from = from;
+        last_to = to;
+        for (const byte_run *piece = runs; piece < end && !repeats; piece++)
             lm_copy_run(to + piece->to, from && piece->from != FILL ? from + piece->from : fill, piece->bytes);
     }
 }
@@ -92,9 +98,13 @@ static lamina_status lay_out(lm_arena *arena, const lm_picking *pick, const lm_o
             step->lines *= axis.extent;
         }
     }
-    int64_t longest = 0;
-    for (int i = 0; i < step->line.count; i++)
+    int64_t longest = 0, total = 0;
+    bool has_gaps = false;
+    for (int i = 0; i < step->line.count; total += step->line.runs[i++].bytes) {
         longest = lm_max(longest, step->line.runs[i].bytes);
+        has_gaps |= step->line.runs[i].to != total;
+    }
+    step->repeated_bytes = step->line.count > FEW_RUNS && !has_gaps ? total : 0;
     char *fill;
     LM_NEW(arena, fill, longest);
     for (int64_t at = 0; at < longest; at += size)

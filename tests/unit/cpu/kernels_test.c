@@ -346,6 +346,12 @@ static double unary_of(lm_unary op, float alpha, float beta, double x) {
     switch (op) {
     case LM_UNARY_ABS: return fabs(x);
     case LM_UNARY_CLAMP: return bounded(x, alpha, beta);
+    case LM_UNARY_CUBE: return x * x * x;
+    case LM_UNARY_ELU: return beta * (x > 0 ? x : alpha * expm1(x));
+    case LM_UNARY_FLOOR: return floor(x);
+    case LM_UNARY_LOG: return log(x);
+    case LM_UNARY_ROUND: return rint(x);
+    case LM_UNARY_SOFTPLUS: return x > 40 ? x : log1p(exp(x));
     case LM_UNARY_ERF: return erf(x);
     case LM_UNARY_EXP: return exp(x);
     case LM_UNARY_GELU: return x * 0.5 * erfc(-x * M_SQRT1_2);
@@ -383,6 +389,11 @@ static float binary_of(lm_binary op, float a, float b) {
     switch (op) {
     case LM_BINARY_ADD: return a + b;
     case LM_BINARY_DIV: return a / b;
+    case LM_BINARY_EQUAL: return a == b;
+    case LM_BINARY_LESS: return a < b;
+    case LM_BINARY_LESS_OR_EQUAL: return a <= b;
+    case LM_BINARY_KEPT_IF: return b != 0 ? a : 0;
+    case LM_BINARY_KEPT_UNLESS: return b != 0 ? 0 : a;
     case LM_BINARY_MAX: return isunordered(a, b) ? NAN : fmaxf(a, b);
     case LM_BINARY_MIN: return isunordered(a, b) ? NAN : fminf(a, b);
     case LM_BINARY_MUL: return a * b;

@@ -7,18 +7,24 @@ INLINE vfloat apply_unary(lm_unary op, float alpha, float beta, vfloat x) {
     switch (op) {
     case LM_UNARY_ABS: return v_abs(x);
     case LM_UNARY_CLAMP: return v_clamp(x, v_splat(alpha), v_splat(beta));
+    case LM_UNARY_CUBE: return x * x * x;
+    case LM_UNARY_ELU: return beta * v_select(x > 0, x, alpha * v_expm1(x));
     case LM_UNARY_ERF: return v_erf(x);
     case LM_UNARY_EXP: return v_exp(x);
+    case LM_UNARY_FLOOR: return v_select(v_round(x) > x, v_round(x) - 1, v_round(x));
     case LM_UNARY_GELU: return v_gelu(x);
     case LM_UNARY_GELU_TANH: return v_times_sigmoid(x, v_mul_add(x * x, x * 0.044715f, x), 1.59576912f);
     case LM_UNARY_HARD_SIGMOID: return v_clamp(x * alpha + beta, zero, one);
     case LM_UNARY_HARD_SWISH: return x * v_clamp(x * (1.0f / 6) + 0.5f, zero, one);
     case LM_UNARY_LEAKY_RELU: return v_select(x < 0, x * alpha, x);
+    case LM_UNARY_LOG: return v_log(x);
     case LM_UNARY_MISH: return v_mish(x);
     case LM_UNARY_NEG: return -x;
     case LM_UNARY_RECIPROCAL: return 1 / x;
+    case LM_UNARY_ROUND: return v_round(x);
     case LM_UNARY_RSQRT: return 1 / v_sqrt(x);
     case LM_UNARY_SIGMOID: return v_times_sigmoid(one, x, 1);
+    case LM_UNARY_SOFTPLUS: return v_softplus(x);
     case LM_UNARY_SQRT: return v_sqrt(x);
     case LM_UNARY_SQUARE: return x * x;
     case LM_UNARY_SWISH: return v_times_sigmoid(x, x, alpha);
@@ -44,18 +50,24 @@ static void unary(lm_unary op, float alpha, float beta, lm_rows to, lm_rows from
     switch (op) {
         UNARY(LM_UNARY_ABS);
         UNARY(LM_UNARY_CLAMP);
+        UNARY(LM_UNARY_CUBE);
+        UNARY(LM_UNARY_ELU);
         UNARY(LM_UNARY_ERF);
         UNARY(LM_UNARY_EXP);
+        UNARY(LM_UNARY_FLOOR);
         UNARY(LM_UNARY_GELU);
         UNARY(LM_UNARY_GELU_TANH);
         UNARY(LM_UNARY_HARD_SIGMOID);
         UNARY(LM_UNARY_HARD_SWISH);
         UNARY(LM_UNARY_LEAKY_RELU);
+        UNARY(LM_UNARY_LOG);
         UNARY(LM_UNARY_MISH);
         UNARY(LM_UNARY_NEG);
         UNARY(LM_UNARY_RECIPROCAL);
+        UNARY(LM_UNARY_ROUND);
         UNARY(LM_UNARY_RSQRT);
         UNARY(LM_UNARY_SIGMOID);
+        UNARY(LM_UNARY_SOFTPLUS);
         UNARY(LM_UNARY_SQRT);
         UNARY(LM_UNARY_SQUARE);
         UNARY(LM_UNARY_SWISH);
@@ -68,6 +80,11 @@ INLINE vfloat apply_binary(lm_binary op, vfloat a, vfloat b) {
     switch (op) {
     case LM_BINARY_ADD: return a + b;
     case LM_BINARY_DIV: return a / b;
+    case LM_BINARY_EQUAL: return v_from_int(-(a == b));
+    case LM_BINARY_LESS: return v_from_int(-(a < b));
+    case LM_BINARY_LESS_OR_EQUAL: return v_from_int(-(a <= b));
+    case LM_BINARY_KEPT_IF: return v_select(b != 0, a, v_splat(-0.0f));
+    case LM_BINARY_KEPT_UNLESS: return v_select(b != 0, v_splat(-0.0f), a);
     case LM_BINARY_MAX: return v_select(a != a, a, v_max(a, b));
     case LM_BINARY_MIN: return v_select(a != a, a, v_min(a, b));
     case LM_BINARY_MUL: return a * b;
@@ -95,6 +112,11 @@ static void binary(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t co
     switch (op) {
         BINARY(LM_BINARY_ADD);
         BINARY(LM_BINARY_DIV);
+        BINARY(LM_BINARY_EQUAL);
+        BINARY(LM_BINARY_LESS);
+        BINARY(LM_BINARY_LESS_OR_EQUAL);
+        BINARY(LM_BINARY_KEPT_IF);
+        BINARY(LM_BINARY_KEPT_UNLESS);
         BINARY(LM_BINARY_MAX);
         BINARY(LM_BINARY_MIN);
         BINARY(LM_BINARY_MUL);

@@ -44,6 +44,44 @@ INLINE vfloat v_exp(vfloat x) {
     return v_exp2_plus(x * LOG2_E, 0);
 }
 
+/* log((1 + s) / (1 - s)) for s up to 1/3 in size, with the same roundings everywhere. */
+INLINE vfloat v_log_ratio(vfloat s) {
+    vfloat sum = v_splat(2.0f / 15);
+    LM_UNROLL
+    for (int odd = 13; odd > 0; odd -= 2)
+        sum = v_fma(sum, s * s, v_splat(2 / (float)odd));
+    return sum * s;
+}
+
+INLINE vfloat v_log(vfloat x) {
+    const vint power = (vint)((vuint)x - (vuint)v_splat(0.70710678f)) >> 23;
+    const vfloat rest = (vfloat)((vuint)x - ((vuint)power << 23));
+    const vfloat ordinary = v_from_int(power) * 0.693147181f + v_log_ratio((rest - 1) / (rest + 1));
+    return v_select((x > 0) & (x < INFINITY), ordinary,
+                    v_select(x == 0, v_splat(-INFINITY), v_select(x < 0, v_splat(NAN), x)));
+}
+
+/* For x of 0 or more. */
+INLINE vfloat v_log1p(vfloat x) {
+    return v_select(x < 1, v_log_ratio(x / (2 + x)), v_log(1 + x));
+}
+
+INLINE vfloat v_softplus(vfloat x) {
+    const vfloat small = v_exp(-v_abs(x));
+    return v_max(x, (vfloat){0}) + v_log_ratio(small / (2 + small));
+}
+
+/* exp(x) - 1 */
+INLINE vfloat v_expm1(vfloat x) {
+    static const float series[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1};
+    return v_select(v_abs(x) < 0.25f, x * v_polynomial(x, series, LM_COUNT(series)), v_exp(x) - 1);
+}
+
+/* Ties go to even. Floats from 2^23 up are whole already. */
+INLINE vfloat v_round(vfloat x) {
+    return v_select(v_abs(x) < 0x1p23f, v_with_sign_of(v_abs(x) + 0x1p23f - 0x1p23f, x), x);
+}
+
 /* numerator * sigmoid(slope * x) */
 INLINE vfloat v_times_sigmoid(vfloat numerator, vfloat x, float slope) {
 

@@ -21,7 +21,7 @@ typedef struct line_walk {
     int count; /* of rows */
 } line_walk;
 
-/* The first four find a greatest term, the next three a sum, and the last two nothing. */
+/* The first four find a greatest term, the next five a sum, and the last three nothing. */
 typedef enum line_pass {
     PEAK,
     SIGNED_PEAK,
@@ -29,8 +29,11 @@ typedef enum line_pass {
     MARKED_PEAK,
     TOTAL,
     SQUARES,
+    TIES,
+    LESSER_EXPONENTIALS,
     EXPONENTIALS,
     SHARES,
+    LOG_SHARES,
     AFFINE
 } line_pass;
 
@@ -65,8 +68,11 @@ INLINE vfloat line_term(line_pass pass, const line_walk *line, vfloat x, int64_t
     case MARKED_PEAK:
         return v_mul_add(x, v_splat(how->alpha), place * (-0.5f / LM_MOST_LEVELS)); /* the place is its fraction */
     case SQUARES: return (x - a) * (x - a);
+    case TIES: return v_from_int(-(x == a));
+    case LESSER_EXPONENTIALS: return v_select(x == a, (vfloat){0}, v_exp2_exactly((x - a) * (how->alpha * LOG2_E)));
     case EXPONENTIALS: return v_exp2_exactly((x - a) * (how->alpha * LOG2_E));
     case SHARES: return x * a;
+    case LOG_SHARES: return (x - a) * how->alpha - b;
     case AFFINE: return (x - a) * b * line_parameter(line, how->scale, at) + line_parameter(line, how->bias, at);
     default: return x;
     }
@@ -203,6 +209,13 @@ INLINE void line_apply(const line_walk *line) {
         a = line_sweep(EXPONENTIALS, line, line_sweep(PEAK, line, a, b), b);
         EACH_PART(v) a.part[v] = 1 / a.part[v];
         line_sweep(SHARES, line, a, b);
+        break;
+    case LM_LINE_LOG_SOFTMAX:
+        a = line_sweep(PEAK, line, a, b);
+        b = line_sweep(LESSER_EXPONENTIALS, line, a, b); /* summed apart from the peak's 1, which would swallow them */
+        const vgroup ties = line_sweep(TIES, line, a, b);
+        EACH_PART(v) b.part[v] = v_log1p(b.part[v] + (ties.part[v] - 1));
+        line_sweep(LOG_SHARES, line, a, b);
         break;
     case LM_LINE_NORMALISE:
         a = line_sweep(TOTAL, line, a, b);
