@@ -15,6 +15,19 @@ static bool dequantises(const lm_node *node) {
            !lm_has_clamp(node);
 }
 
+/* The float tensor of which `tensor` is the negative, or NULL. Some converters negate everything twice. */
+static lm_tensor *negative_of(const lm_tensor *tensor) {
+    const lm_node *node = tensor->producer;
+    if (!node || (node->op != LM_OP_MUL && node->op != LM_OP_NEG) || !lm_is_plain_float(tensor) || lm_has_clamp(node))
+        return NULL;
+    const lm_tensor *factor = lm_input(node, 1);
+    const bool negates =
+        node->op == LM_OP_NEG || (factor->data && lm_tensor_count(factor) == 1 && lm_tensor_real(factor, 0) == -1);
+    return negates && lm_is_plain_float(node->input[0]) && lm_shape_equal(&node->input[0]->shape, &tensor->shape)
+               ? node->input[0]
+               : NULL;
+}
+
 /* The tensor that `node` may read in place of `tensor` with the same result, or NULL. */
 static lm_tensor *look_through(const lm_node *node, const lm_tensor *tensor) {
     const lm_node *producer = tensor->producer;
@@ -44,6 +57,11 @@ static lamina_status simplify_inputs(sweep *state, lm_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         if (!node->input[i])
             continue;
+        for (lm_tensor *once; (once = negative_of(node->input[i])) && negative_of(once);
+             node->input[i] = negative_of(once)) {
+            LM_TRY(lm_move_origin(state->graph, once->producer, node));
+            LM_TRY(lm_move_origin(state->graph, node->input[i]->producer, node));
+        }
         for (lm_tensor *before; (before = look_through(node, node->input[i])); node->input[i] = before)
             LM_TRY(lm_move_origin(state->graph, node->input[i]->producer, node));
         if (node->input[i]->type == LAMINA_FLOAT16 && lm_node_is(node, LM_OP_REAL) && node->op != LM_OP_CONVERT)

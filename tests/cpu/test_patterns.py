@@ -29,6 +29,8 @@ SPELLINGS = [
     ("Gelu", lambda g, x: g.Mul(g.Mul(0.5, x), erf_gate(g, x))),
     ("Mish", lambda g, x: g.Mul(x, g.Tanh(g.Softplus(x)))),
     ("Swish", lambda g, x: g.Mul(g.Sigmoid(x), x)),
+    ("Swish", lambda g, x: g.Mul(g.Neg(g.Mul(g.Sigmoid(x), -1.0)), g.Mul(g.Mul(x, -1.0), -1.0))),
+    (None, lambda g, x: g.Mul(g.Sigmoid(x), g.Mul(g.Mul(x, -2.0), -1.0))),
     (None, lambda g, x: g.Div(g.Mul(x, clipped(g, x, 5.0)), 6.0)),
     (None, lambda g, x: g.Mul(x, g.Div(6.0, g.Add(clipped(g, x), 1.0)))),
     (None, lambda g, x: g.Mul(x, g.HardSigmoid(x))),

@@ -98,18 +98,19 @@ static int64_t zipped_row_words(const lm_conv *conv) {
 
 static void pack_byte_depthwise(const lm_conv *conv, float *filter, int8_t *packed, size_t bytes) {
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t vector = 4 * (int64_t)conv->lanes, words = zipped_row_words(conv);
+    const int64_t vector = 4 * (int64_t)conv->lanes, words = zipped_row_words(conv),
+                  part_words = words / conv->weight_parts;
     memset(packed, 0, bytes);
     for (int64_t channel = 0; channel < conv->merged * problem->groups; channel++) {
         const int64_t place = lm_zipped_place(conv->lanes, channel);
         int8_t *lane = packed + 4 * ((place - place % vector) * problem->y.kernel * words + place % vector);
         lm_conv_read_filter(problem, channel % problem->groups, filter);
         for (float *row = filter; row < filter + lm_conv_depth(problem);
-             row += problem->x.kernel, lane += 4 * vector * words)
+             row += problem->x.kernel, lane += 4 * vector * part_words)
             for (int64_t part = 0; part < conv->weight_parts; part++)
                 for (int64_t x = 0; x < problem->x.kernel; x++) {
                     const int8_t weight = (int8_t)lm_clamp((int64_t)row[x], INT8_MIN, INT8_MAX);
-                    lane[(x / 4 * conv->weight_parts + part) * 4 * vector + x % 4] = weight;
+                    lane[(part * problem->y.kernel * part_words + x / 4) * 4 * vector + x % 4] = weight;
                     row[x] -= (float)weight;
                 }
     }

@@ -146,8 +146,9 @@ typedef struct lm_depthwise {
     const char *weights;
     lm_finish finish;
     /* For bytes, which end as bytes. `merged` pixels without gaps count as one with that many times the channels. For
-     * each vector of those channels, the weights are four vectors for each kernel row, word of four taps and one of the
-     * `weight_parts` that add up to a weight. Weights, scales and the sums' start are in the order of lm_zipped_place.
+     * each vector of those channels, the weights are four vectors for each of the `weight_parts` that add up to them,
+     * each kernel row and each word of four taps. Weights, scales and the sums' start are in the order of
+     * lm_zipped_place.
      */
     int merged, weight_parts;
     const int32_t *initial;

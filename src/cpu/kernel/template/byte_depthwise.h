@@ -101,15 +101,17 @@ INLINE void zipped_tile(const lm_depthwise *layer, const vbounds *bounds, const 
         first[r] = lm_min(r, rows - 1) * layer->stride_h * words;
     }
     const char *weights = column->weights;
-    const int64_t skipped = (int64_t)(layer->dilation_h - 1) * words;
-    for (int y = 0; y < layer->kernel_h; y++, zipped += skipped)
-        for (int word = 0; word < words; word++, zipped++)
-            for (int part = 0; part < layer->weight_parts; part++, weights += (int64_t)QUAD * VECTOR) {
+    for (int part = 0; part < layer->weight_parts; part++) {
+        vint(*row)[QUAD] = zipped;
+        for (int y = layer->kernel_h; y > 0; y--, row += (int64_t)layer->dilation_h * words) {
+            _Pragma("GCC unroll 2") for (int word = 0; word < words; word++, weights += (int64_t)QUAD * VECTOR) {
                 load_quad(weight, weights);
                 LM_UNROLL
                 for (int r = 0; r < ZIPPED_TILE_ROWS; r++)
-                    add_products(sum[r], zipped[first[r]], weight);
+                    add_products(sum[r], row[first[r] + word], weight);
             }
+        }
+    }
     LM_UNROLL
     for (int r = 0; r < ZIPPED_TILE_ROWS; r++)
         if (r < rows)
@@ -117,8 +119,8 @@ INLINE void zipped_tile(const lm_depthwise *layer, const vbounds *bounds, const 
 }
 
 /* Any other kernel's rows are zipped into a buffer. `slot` has the offset of each byte of each word. */
-static __attribute__((noinline)) void zipped_column(const lm_depthwise *layer, const vbounds *bounds,
-                                                    const byte_column *column, int words, const int64_t *slot) {
+INLINE void zipped_column(const lm_depthwise *layer, const vbounds *bounds, const byte_column *column, int words,
+                          const int64_t *slot) {
     vint zipped[ZIPPED_WORDS][QUAD];
     const int span = (layer->kernel_h - 1) * layer->dilation_h + 1;
     const int most = (ZIPPED_WORDS / words - span) / layer->stride_h + 1;
@@ -127,7 +129,7 @@ static __attribute__((noinline)) void zipped_column(const lm_depthwise *layer, c
         const char *row = column->in + top * layer->in_row * layer->stride_h;
         row -= row >= layer->ring_end ? layer->ring_bytes : 0;
         for (int y = 0; y < (height - 1) * layer->stride_h + span; y++, row = next_row(layer, row))
-            for (int64_t word = 0; word < words; word++) {
+            _Pragma("GCC unroll 2") for (int64_t word = 0; word < words; word++) {
                 const int64_t *at = slot + QUAD * word;
                 zip_quad(zipped[(int64_t)y * words + word], (vbyte)v_load(row + at[0]), (vbyte)v_load(row + at[1]),
                          (vbyte)v_load(row + at[2]), (vbyte)v_load(row + at[3]));
@@ -156,27 +158,37 @@ INLINE void byte_columns(const lm_depthwise layer, int stride, int parts) {
         vint weight[3][2][QUAD];
         LM_UNROLL
         for (int k = 0; k < 3 * parts; k++)
-            load_quad(weight[k / parts][k % parts], column.weights + (int64_t)k * QUAD * VECTOR);
+            load_quad(weight[k % 3][k / 3], column.weights + (int64_t)k * QUAD * VECTOR);
         for (int64_t left = all - at; left > 0; left -= group, column.in += in_step, column.out += out_step) {
             column.bytes = lm_min(lm_min(left, group - at), VECTOR);
             if (stride)
                 column_3x3(&layer, &bounds, &column, stride, parts, weight);
+            else if (words == 2)
+                zipped_column(&layer, &bounds, &column, 2, slot);
             else
                 zipped_column(&layer, &bounds, &column, words, slot);
         }
     }
 }
 
+/* Functions of their own, since the compiler shares out registers badly in one long one. */
+#define BYTE_COLUMNS(stride, parts) \
+    static __attribute__((noinline)) void byte_columns_##stride##_##parts(const lm_depthwise *layer) { \
+        byte_columns(*layer, stride, parts); \
+    }
+
+BYTE_COLUMNS(0, 0)
+BYTE_COLUMNS(1, 1)
+BYTE_COLUMNS(1, 2)
+BYTE_COLUMNS(2, 1)
+BYTE_COLUMNS(2, 2)
+
 static void byte_depthwise(const lm_depthwise *layer) {
-    const int stride = layer->kernel_h == 3 && layer->kernel_w == 3 && layer->dilation_h == 1 ? layer->stride_h : 0;
-    if (stride == 1 && layer->weight_parts == 1)
-        byte_columns(*layer, 1, 1);
-    else if (stride == 2 && layer->weight_parts == 1)
-        byte_columns(*layer, 2, 1);
-    else if (stride == 1 && layer->weight_parts == 2)
-        byte_columns(*layer, 1, 2);
-    else if (stride == 2 && layer->weight_parts == 2)
-        byte_columns(*layer, 2, 2);
+    if (layer->kernel_h != 3 || layer->kernel_w != 3 || layer->dilation_h > 1 || layer->stride_h > 2 ||
+        layer->weight_parts > 2)
+        byte_columns_0_0(layer);
+    else if (layer->stride_h == 1)
+        (layer->weight_parts == 1 ? byte_columns_1_1 : byte_columns_1_2)(layer);
     else
-        byte_columns(*layer, 0, 0);
+        (layer->weight_parts == 1 ? byte_columns_2_1 : byte_columns_2_2)(layer);
 }

@@ -115,8 +115,7 @@ INLINE void real_pair_to(lm_storage storage, const vencoding *to, char *out, con
                          int64_t count) {
     vpair value = load_pair(in + 4 * column, count);
     const vfloat low = to->low - to->biased_zero, high = to->high - to->biased_zero;
-    if (storage != LM_STORE_REAL)
-        value = (vpair){quantise(to, low, high, value.first), quantise(to, low, high, value.second)};
+    value = (vpair){quantise(to, low, high, value.first), quantise(to, low, high, value.second)};
     store_pair(storage, to, out + column * lm_storage_bytes(storage), value, count);
 }
 
@@ -125,12 +124,7 @@ INLINE void byte_pair_to(lm_storage storage, const vencoding *to, const vencodin
     const vfloat part = count < PAIR ? v_load_part(in + column, count) : (vfloat){0};
     const char *bytes = count < PAIR ? (const char *)&part : in + column;
     out += column * lm_storage_bytes(storage);
-    if (storage == LM_STORE_BYTE) {
-        uint8_t __attribute__((vector_size(PAIR))) value;
-        memcpy(&value, bytes, PAIR);
-        value ^= (uint8_t)(from->flip[0] ^ to->flip[0]);
-        memcpy(out, &value, (size_t)count);
-    } else if (storage == LM_STORE_CENTRED_SHORT) {
+    if (storage == LM_STORE_CENTRED_SHORT) {
         v_store_part(out, (vfloat)((v_load_bytes_as_shorts(bytes) ^ ((vshort)from->flip & 0xff)) - (int16_t)zero),
                      2 * count);
     } else {
@@ -150,7 +144,7 @@ INLINE void convert_to(lm_storage storage, const lm_encoding *to_encoding, lm_ro
 #define FROM_BYTE(column, count) \
     byte_pair_to(storage, &target, &source, from_encoding.zero, to.data, from.data, column, count)
     for (int64_t row = 0; row < rows; row++, to.data += to.stride, from.data += from.stride) {
-        if (from_encoding.storage == LM_STORE_REAL)
+        if (storage == LM_STORE_BYTE || (storage != LM_STORE_REAL && from_encoding.storage == LM_STORE_REAL))
             ACROSS_ROW(columns, FROM_REAL);
         else
             ACROSS_ROW(columns, FROM_BYTE);
@@ -159,12 +153,30 @@ INLINE void convert_to(lm_storage storage, const lm_encoding *to_encoding, lm_ro
 #undef FROM_BYTE
 }
 
+/* A ragged end is covered twice. */
+static void copy_flipped(lm_rows to, lm_rows from, int64_t rows, int64_t bytes, uint8_t flip) {
+    for (; rows > 0; rows--, to.data += to.stride, from.data += from.stride) {
+        if (bytes < VECTOR) {
+            v_store_part(to.data, (vfloat)((vbyte)v_load_part(from.data, bytes) ^ flip), bytes);
+            continue;
+        }
+        _Pragma("GCC unroll 2") for (int64_t at = 0; at < bytes - VECTOR; at += VECTOR)
+            v_store(to.data + at, (vfloat)((vbyte)v_load(from.data + at) ^ flip));
+        v_store(to.data + bytes - VECTOR, (vfloat)((vbyte)v_load(from.data + bytes - VECTOR) ^ flip));
+    }
+}
+
 static void convert(const lm_encoding *to_encoding, lm_rows to, const lm_encoding *from_encoding, lm_rows from,
                     int64_t rows, int64_t columns) {
     if (to.stride == columns * lm_storage_bytes(to_encoding->storage) &&
         from.stride == columns * lm_storage_bytes(from_encoding->storage)) {
         columns *= rows;
         rows = 1;
+    }
+    if (to_encoding->storage == from_encoding->storage) {
+        copy_flipped(to, from, rows, columns * lm_storage_bytes(to_encoding->storage),
+                     to_encoding->flip ^ from_encoding->flip);
+        return;
     }
     FOR_STORAGE(to_encoding->storage, convert_to, to_encoding, to, *from_encoding, from, rows, columns)
 }
