@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from step_checks import LAYOUTS, Graph, check, instruction_sets, values
+from step_checks import LAYOUTS, Graph, assert_near, check, instruction_sets, values
 
-from support import run_lamina
+from support import run_lamina, run_ort
 
 TYPES = [np.float32, np.uint8, np.int8]
 each_type = pytest.mark.parametrize("dtype", TYPES)
@@ -295,3 +295,13 @@ def test_the_attention_operator(shapes):
     graph = Graph(opset=23)
     heads = {"q_num_heads": 3, "kv_num_heads": 3} if len(shapes[0]) == 3 else {}
     check(graph, graph.Attention(*(graph.input(values(shape)) for shape in shapes), **heads), kernel="matmul")
+
+
+@pytest.mark.parametrize("samples", [0, 2, 3])
+def test_roi_align_with_many_channels(samples):
+    graph = Graph()
+    boxes = graph.input(np.float32([[1, 2, 9.5, 7], [-3, -3, 4, 20]]))
+    y = graph.RoiAlign(
+        graph.input(values((2, 37, 11, 13))), boxes, [1, 0], output_height=2, output_width=3, sampling_ratio=samples
+    )
+    assert_near(run_lamina(graph.model([y]), graph.feed), run_ort(graph.model([y]), graph.feed), 0)

@@ -215,21 +215,42 @@ static lamina_status region_of(const lm_node *node, const float *pixels, int64_t
 }
 
 /* ONNX takes the largest of the weighted corners, not of their sum. Blocks of four let the compiler use vectors. */
-static void pool_tap(const region *r, float weight, const float *restrict pixel, float *restrict pooled) {
+/* Taps that wait to be pooled, so that their sums can stay in registers. */
+typedef struct tap_batch {
+    int count;
+    float weight[16];
+    const float *pixel[16];
+} tap_batch;
+
+static void pool_batch(const region *r, tap_batch *batch, float *pooled) {
+    typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
     int64_t c = 0;
-    for (; c + 4 <= r->channels && !r->takes_max; c += 4)
-        for (int lane = 0; lane < 4; lane++)
-            pooled[c + lane] += weight * pixel[c + lane];
+    for (; c + 16 <= r->channels && !r->takes_max; c += 16) {
+        four *held = (four *)(pooled + c), sum[] = {held[0], held[1], held[2], held[3]};
+        for (int i = 0; i < batch->count; i++)
+#pragma GCC unroll 4
+            for (int v = 0; v < 4; v++)
+                sum[v] += batch->weight[i] * ((const four *)(batch->pixel[i] + c))[v];
+#pragma GCC unroll 4
+        for (int v = 0; v < 4; v++)
+            held[v] = sum[v];
+    }
     for (; c < r->channels; c++)
-        pooled[c] = r->takes_max ? fmaxf(pooled[c], weight * pixel[c]) : pooled[c] + weight * pixel[c];
+        for (int i = 0; i < batch->count; i++) {
+            const float term = batch->weight[i] * batch->pixel[i][c];
+            pooled[c] = r->takes_max ? fmaxf(pooled[c], term) : pooled[c] + term;
+        }
+    batch->count = 0;
 }
 
 /* Into the first channel of `y`, and each of the others. `pooled` has room for a pixel. */
 static void pool_bin(const region *r, const int64_t bin[2], float *pooled, float *y) {
     const int64_t step = r->bins[0] * r->bins[1], count = r->samples[0] * r->samples[1];
     int64_t index[2] = {0};
-    for (int64_t c = 0; c < r->channels; c++)
-        pooled[c] = r->takes_max && count ? -INFINITY : 0;
+    tap_batch batch = {0};
+    memset(pooled, 0, (size_t)r->channels * sizeof *pooled);
+    for (int64_t c = 0; c < r->channels && r->takes_max && count; c++)
+        pooled[c] = -INFINITY;
     for (int64_t n = 0; n < count; n++, lm_next_index(r->samples, 2, index)) {
         float place[2];
         bool inside = true;
@@ -242,11 +263,16 @@ static void pool_bin(const region *r, const int64_t bin[2], float *pooled, float
         taps all;
         find_taps(&(sampler){LINEAR, .padding = BORDER}, place, r->extent, 2, &all);
         all.count = inside ? all.count : 0;
-        for (int i = 0; i < all.count; i++)
-            pool_tap(r, all.weight[i], r->image + all.offset[i] * r->channels, pooled);
+        for (int i = 0; i < all.count; i++) {
+            batch.weight[batch.count] = all.weight[i];
+            batch.pixel[batch.count++] = r->image + all.offset[i] * r->channels;
+            if (batch.count == LM_COUNT(batch.weight))
+                pool_batch(r, &batch, pooled);
+        }
         for (int64_t c = 0; c < r->channels && r->takes_max && !all.count; c++)
             pooled[c] = fmaxf(pooled[c], 0);
     }
+    pool_batch(r, &batch, pooled);
     const float share = r->takes_max || !count ? 1 : 1 / (float)count;
     for (int64_t c = 0; c < r->channels; c++)
         y[c * step] = pooled[c] * share;
