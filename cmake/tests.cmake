@@ -12,7 +12,7 @@ endforeach()
 
 # The checkers again, on the same kernel sources with the newer x86 instructions emulated.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(emulated_isas avxvnni/kernels avx512/kernels avx512/narrow avx512vbmi/kernels zen5/kernels amx/kernels)
+  set(emulated_isas avxvnni/kernels avx512/kernels avx512/narrow avx512vbmi/kernels avx512bf16/kernels zen5/kernels amx/kernels)
   foreach(isa ${emulated_isas})
     # A file of its own, which does not inherit the real one's flags.
     file(CONFIGURE OUTPUT emulated/${isa}.c CONTENT "#include \"cpu/kernel/${isa}.c\"\n")

@@ -6,8 +6,6 @@
 
 /* Below this a step takes less time than its threads would spend passing data between their caches. */
 enum { SHARED_STEP_CYCLES = 8000 };
-/* Of the steps between which the shares are adjusted. */
-enum { BALANCED_CYCLES = 1000000 };
 
 typedef struct execution {
     lm_cpu_segment *segment;
@@ -21,41 +19,6 @@ static bool is_shared(const lm_step *step) {
     return step->run && step->cycles >= SHARED_STEP_CYCLES;
 }
 
-static void run_step(execution *state, int index, const lm_step_run *run) {
-    const lm_step *step = &state->segment->steps[index];
-    if (state->failed_step < index)
-        return;
-    if (step->run)
-        step->run(step->work, run);
-    else if ((state->status = lm_run_reference(step->work, run, state->memory->scratch)) != LAMINA_OK)
-        state->failed_step = index;
-}
-
-/* A member's work since the shares were last adjusted. */
-typedef struct balance_round {
-    lm_balance balance;
-    int64_t cycles;
-    double busy_us;
-} balance_round;
-
-static void run_shared_step(execution *state, int index, lm_step_run run, balance_round *round) {
-    run.threads = round->balance.members;
-    run.from = round->balance.from;
-    run.to = round->balance.to;
-    const double started = lm_now_us();
-    run_step(state, index, &run);
-    round->busy_us += lm_now_us() - started;
-    round->cycles = lm_saturating_add(round->cycles, state->segment->steps[index].cycles / run.threads);
-    if (round->cycles >= BALANCED_CYCLES)
-        lm_balance_show(&round->balance, round->busy_us);
-    lm_team_barrier(run.team);
-    if (round->cycles >= BALANCED_CYCLES) {
-        lm_balance_adjust(&round->balance);
-        round->busy_us = 0;
-        round->cycles = 0;
-    }
-}
-
 static void run_steps(void *argument, int member) {
     execution *state = argument;
     lm_cpu_segment *segment = state->segment;
@@ -64,28 +27,23 @@ static void run_steps(void *argument, int member) {
                        .base = segment->layout.base,
                        .scratch =
                            state->memory->arena + segment->tensor_bytes + (size_t)member * segment->scratch_bytes,
-
-                       .threads = 1,
-                       .to = LM_WHOLE_SHARE,
+                       .thread = member,
                        .team = team};
-    balance_round round;
-    round.cycles = 0;
-    round.busy_us = 0;
-    lm_balance_begin(&round.balance, segment->paces, member, lm_team_size(team));
     const bool timed = state->timed && member == 0;
     if (run.kernels->enter)
         run.kernels->enter();
     double started = timed ? lm_now_us() : 0;
     for (int i = 0; i < segment->layout.step_count; i++) {
         const lm_step *step = &segment->steps[i];
-        if (is_shared(step) && lm_team_size(team) > 1) {
-            run_shared_step(state, i, run, &round);
-        } else {
-            if (member == 0)
-                run_step(state, i, &run);
-            if (i + 1 < segment->layout.step_count && is_shared(step + 1))
-                lm_team_barrier(team);
+        run.threads = is_shared(step) ? lm_team_size(team) : 1;
+        if (member < run.threads && state->failed_step >= i) {
+            if (step->run)
+                step->run(step->work, &run);
+            else if ((state->status = lm_run_reference(step->work, &run, state->memory->scratch)) != LAMINA_OK)
+                state->failed_step = i;
         }
+        if (is_shared(step) || (i + 1 < segment->layout.step_count && is_shared(step + 1)))
+            lm_team_barrier(team);
         if (timed) {
             const double now = lm_now_us();
             segment->layout.records[i].time_us = now - started;

@@ -125,7 +125,6 @@ static lamina_status plan_arena(lm_planner *planner) {
     lm_cpu_segment *segment = planner->segment;
     int64_t *live;
     segment->layout = planner->layout;
-    LM_NEW(planner->arena, segment->paces, lm_team_size(planner->cpu->team));
     LM_NEW(&planner->scratch, live, segment->layout.step_count);
     LM_TRY(lm_plan_memory(&planner->scratch, segment->layout.buffers, segment->layout.buffer_count,
                           segment->layout.step_count, &segment->tensor_bytes, live));

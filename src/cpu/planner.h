@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cpu/backend.h"
-#include "cpu/balance.h"
 #include "cpu/step.h"
 #include "graph/layout/layout.h"
 
@@ -11,7 +10,6 @@ struct lm_cpu_segment {
     const lm_cpu *cpu;
     lm_layout layout;
     lm_step *steps;                     /* one for each of the layout's records */
-    lm_pace *paces;                     /* by member */
     size_t tensor_bytes, scratch_bytes; /* the arena holds the tensors, then each thread's scratch */
 };
 

@@ -5,15 +5,12 @@
 #include "cpu/kernel/kernels.h"
 #include "graph/layout/view.h"
 
-enum { LM_WHOLE_SHARE = 1 << 16 };
-
 /* One thread's part in a run. */
 typedef struct lm_step_run {
     const lm_kernels *kernels;
     char *const *base; /* by buffer */
     char *scratch;     /* this thread's own, aligned to a cache line */
-    int threads;
-    int64_t from, to; /* its share, of LM_WHOLE_SHARE */
+    int thread, threads;
     lm_team *team;
 } lm_step_run;
 
@@ -28,8 +25,8 @@ typedef struct lm_range {
 /* This thread's share of `count` items, in whole `unit`s but for the last. */
 static inline lm_range lm_share(const lm_step_run *run, int64_t count, int64_t unit) {
     const int64_t units = lm_ceil_div(count, unit);
-    return (lm_range){lm_min(count, (units * run->from + LM_WHOLE_SHARE / 2) / LM_WHOLE_SHARE * unit),
-                      lm_min(count, (units * run->to + LM_WHOLE_SHARE / 2) / LM_WHOLE_SHARE * unit)};
+    return (lm_range){lm_min(count, units * run->thread / run->threads * unit),
+                      lm_min(count, units * (run->thread + 1) / run->threads * unit)};
 }
 
 typedef struct lm_step {

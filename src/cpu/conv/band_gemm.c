@@ -51,9 +51,9 @@ static void multiply_block(const lm_band *band, lm_block at, lm_gemm *gemm, lm_e
             list_pixels(band, &at, group, pixel);
             if (conv->weight_shift)
                 sum_shifts(conv, *gemm, pixel, (int)at.pixels, excess);
-            if (conv->gemm->pair)
-                conv->gemm->pair(gemm, pixel, (int)at.pixels,
-                                 (lm_rows){lm_band_scratch(band, conv->transformed_at), conv->line_bytes});
+            if (conv->gemm->prepare)
+                conv->gemm->prepare(gemm, pixel, (int)at.pixels,
+                                    (lm_rows){lm_band_scratch(band, conv->transformed_at), conv->line_bytes});
         }
         /* An epilogue takes results as they lie, so those have no gaps. */
         const int64_t stride = ending == LM_END_SUMS ? lm_spread(4 * at.channels)

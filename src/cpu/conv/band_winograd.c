@@ -61,13 +61,13 @@ static void multiply_points(const lm_conv *conv, lm_gemm *gemm, int64_t *tap, co
     *tap = 0;
     for (int64_t y = 0; y < side; y++)
         for (int64_t x = 0; x < side; x++, gemm->out.data += products->point_stride) {
-            if (conv->gemm->pair && is_first_strip)
-                conv->gemm->pair(gemm, row, tiles, (lm_rows){(char *)row[0], input->tile_stride});
+            if (conv->gemm->prepare && is_first_strip)
+                conv->gemm->prepare(gemm, row, tiles, (lm_rows){(char *)row[0], input->tile_stride});
             gemm->weights = weights + (lm_min(y, matrices - 1) * matrices + lm_min(x, matrices - 1)) * matrix_bytes;
             conv->gemm->run(gemm, row, tiles);
-            if (!conv->gemm->pair)
+            if (!conv->gemm->prepare)
                 *tap += input->point_stride;
-            for (int i = 0; i < tiles && conv->gemm->pair; i++) /* paired rows have no taps */
+            for (int i = 0; i < tiles && conv->gemm->prepare; i++) /* prepared rows have no taps */
                 row[i] += input->point_stride;
         }
 }

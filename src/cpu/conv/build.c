@@ -183,9 +183,11 @@ static lamina_status name_kernel(lm_planner *planner, const lm_conv_pipeline *pi
                              : conv->tile == 2                 ? "winograd2"
                                                                : "winograd4";
         LM_ALLOCATED(methods = lm_arena_printf(&planner->scratch, "%s%s%s%s", methods, i ? "+" : "",
-                                               conv->gemm && conv->gemm->pair ? "paired_" : "", method));
+                                               lm_conv_is_paired(planner->kernels, conv) ? "paired_" : "", method));
         if (conv->gemm && conv->gemm->to_bfloats)
             step->precision = conv->gemm->has_low_parts ? "bfloat16x3" : "bfloat16";
+        if (conv->gemm == &planner->kernels->rounded_float)
+            step->precision = "bfloat16";
     }
     LM_ALLOCATED(step->kernel = lm_arena_printf(planner->arena, "%s/%s", isa, methods));
     return LAMINA_OK;

@@ -7,7 +7,7 @@
 
 enum {
     EXACT_FLOAT_SUM = (1 << 24) - 256, /* leaves room for the low bits of a bias */
-    MAX_CANDIDATES = 12,
+    MAX_CANDIDATES = 14,
 };
 
 /* Ways to compute a layer, the cheapest first. */
@@ -75,15 +75,17 @@ static void use_way(const candidates *list, const struct candidate *way, lm_conv
 }
 
 /* Of one pixel or tile, besides its products. */
-static double cycles_around(const lm_conv *conv) {
+static double cycles_around(const lm_conv *conv, bool is_paired) {
     const lm_conv_problem *problem = &conv->problem;
     const int64_t fold = lm_conv_fold(conv);
     const double inputs = (double)(fold * lm_ceil_div(words_of(conv, fold * problem->in_channels), conv->lanes));
     const double outputs = (double)lm_ceil_div(problem->out_channels, conv->lanes);
     const double per_vector = (conv->tile == 4 ? 3.5 : conv->tile == 2 ? 2.8 : 1.5) + conv->gemm->cycles_per_vector;
-    const double copying = (double)(conv->taps * conv->words) / conv->lanes * (conv->taps > 1 ? 6 : 3);
-    const double pairing = conv->gemm->pair ? 10 + copying + outputs : 0;
-    return (double)(lm_conv_points(conv) * problem->groups) * ((inputs + outputs) * per_vector + pairing);
+    const double vectors = (double)(conv->taps * conv->words) / conv->lanes;
+    const double preparing = is_paired             ? 10 + vectors * (conv->taps > 1 ? 6 : 3) + outputs
+                             : conv->gemm->prepare ? 2 + 2 * conv->taps + vectors
+                                                   : 0;
+    return (double)(lm_conv_points(conv) * problem->groups) * ((inputs + outputs) * per_vector + preparing);
 }
 
 /* The columns that a kernel takes the time of. With one vector of them, the loads set the pace. */
@@ -91,19 +93,22 @@ static double columns_paid(const candidates *list, const lm_conv *conv) {
     const bool is_narrow = conv->gemm == &list->kernels->narrow_float || conv->gemm == &list->kernels->narrow_byte;
     const int64_t unit = conv->lanes / (is_narrow ? 2 : 1), columns = lm_round_up(conv->problem.out_channels, unit);
     const double paid = (double)(columns + (conv->weight_shift ? unit : 0));
-    return columns > unit || conv->gemm->tile_lines ? paid : paid * (conv->gemm->pair ? 1.6 : 1.25);
+    return columns > unit || conv->gemm->tile_lines ? paid
+                                                    : paid * (lm_conv_is_paired(list->kernels, conv) ? 1.6 : 1.25);
 }
 
 static double cycles_of(const candidates *list, const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     const lm_conv_bounds *bounds = list->bounds;
-    const int64_t words = lm_conv_column_words(conv) - (conv->gemm->pair ? 2 : 0);
+    const bool is_paired = lm_conv_is_paired(list->kernels, conv);
+    const int64_t words = lm_conv_column_words(conv) - (is_paired ? 2 : 0);
     const double tiles = (double)(problem->items * multiplied_rows(conv));
     const double macs = columns_paid(list, conv) * (double)(problem->groups * lm_conv_points(conv)) *
                         (double)(4 * words) / (double)operand_bytes(conv);
     const double multiplying = tiles * macs / conv->gemm->macs_per_cycle;
     const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / STREAMED_BYTES_PER_CYCLE;
-    const double cycles = fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + tiles * cycles_around(conv);
+    const double cycles =
+        fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + tiles * cycles_around(conv, is_paired);
     return conv->is_split ? cycles * (1 + fmin(50 * bounds->split_share, 1.5) + 2.0 / (double)problem->out_channels)
                           : cycles;
 }
@@ -114,7 +119,7 @@ static void consider(candidates *list, const lm_gemm_kernel *gemm, int tile, int
     struct candidate way = {gemm, tile, weight_shift, 0};
     lm_conv conv = *list->layer;
     use_way(list, &way, &conv);
-    if (gemm->pair &&
+    if (lm_conv_is_paired(list->kernels, &conv) &&
         ((int64_t)conv.taps * conv.words < LM_LEAST_PAIRED_WORDS || tile_count(&conv) < gemm->tile_rows / 2))
         return;
     way.cycles = (int64_t)fmin(cycles_of(list, &conv), 1e18);
@@ -145,6 +150,9 @@ static void list_float_ways(candidates *list, lamina_precision precision) {
                 consider(list, &kernels->narrow_float, tile, 0);
             if (precision != LAMINA_PRECISION_STRICT)
                 consider(list, &kernels->paired_float, tile, 0);
+            /* Larger tiles would magnify the rounding too much. */
+            if (precision == LAMINA_PRECISION_FAST && tile < 4)
+                consider(list, &kernels->rounded_float, tile, 0);
         }
     if (precision != LAMINA_PRECISION_STRICT && problem->groups == 1)
         consider(list, precision == LAMINA_PRECISION_FAST ? &kernels->tile_bfloat : &kernels->tile_bfloat3, 1, 0);

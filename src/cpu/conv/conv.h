@@ -64,7 +64,7 @@ typedef struct lm_conv {
     lm_encoding operand; /* of the window */
     bool has_window;     /* otherwise the kernel reads the input where it lies */
     int64_t pixel_bytes, row_bytes, window_width, window_rows;
-    int64_t line_bytes;            /* of a row of Winograd's points, or a paired one */
+    int64_t line_bytes;            /* of a row of Winograd's points, or a prepared one */
     int64_t band;                  /* output rows */
     int64_t block;                 /* pixels, or Winograd's tiles */
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
@@ -142,6 +142,10 @@ lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratc
 /* Picks the method and kernel. `*found` is false if integer sums could overflow. */
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found);
 
+static inline bool lm_conv_is_paired(const lm_kernels *kernels, const lm_conv *conv) {
+    return conv->gemm == &kernels->paired_float || conv->gemm == &kernels->paired_short;
+}
+
 /* A 6x6 kernel at a stride of 2 is a 3x3 one on pixels of 2x2, which Winograd's method then takes as four times the
  * channels. Gives that 2, or else 1. */
 static inline int lm_conv_fold(const lm_conv *conv) {
@@ -170,7 +174,13 @@ static inline int lm_conv_points(const lm_conv *conv) {
 
 static inline int64_t lm_conv_column_words(const lm_conv *conv) {
     const int64_t words = (int64_t)conv->taps * conv->words;
-    return conv->gemm->pair ? lm_paired_words(words) : conv->taps * lm_tap_bytes(conv->gemm, conv->words) / 4;
+    return conv->gemm->prepare ? conv->gemm->prepared_words(words)
+                               : conv->taps * lm_tap_bytes(conv->gemm, conv->words) / 4;
+}
+
+/* Room for a row or column, before or after it is prepared. */
+static inline int64_t lm_conv_line_bytes(const lm_conv *conv) {
+    return lm_round_up(4 * lm_max(lm_conv_column_words(conv), (int64_t)conv->taps * conv->words), LM_VECTOR_BYTES);
 }
 
 /* Where a strip's weights begin. */

@@ -140,7 +140,7 @@ static uint64_t key_of(const lm_conv *conv, int lanes) {
                               conv->gemm && conv->gemm->to_bfloats ? 1 + conv->gemm->has_low_parts : 0,
                               conv->weight_shift,
                               conv->merged,
-                              conv->gemm && conv->gemm->pair,
+                              conv->gemm ? lm_conv_column_words(conv) : 0,
                               conv->method == LM_CONV_WINOGRAD ? problem->x.stride : 0,
                               problem->arithmetic,
                               problem->groups,

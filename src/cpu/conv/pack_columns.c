@@ -53,14 +53,14 @@ static void put_values(const lm_conv *conv, char *restrict to, const float *rest
     }
 }
 
-/* Columns are paired as rows are. Returns whether they all could be. */
-static bool pair_columns(const lm_conv *conv, lm_rows lines, int64_t count) {
+/* Returns false if some could not be paired. */
+static bool prepare_columns(const lm_conv *conv, lm_rows lines, int64_t count) {
     const int64_t tap = 0;
     lm_gemm gemm = {.tap = &tap, .taps = 1, .words = conv->taps * conv->words};
     const char *line[LM_VECTOR_BYTES / 4];
     for (int64_t i = 0; i < count; i++)
         line[i] = lines.data + i * lines.stride;
-    conv->gemm->pair(&gemm, line, (int)count, lines);
+    conv->gemm->prepare(&gemm, line, (int)count, lines);
     for (int64_t i = 0; i < count && gemm.has_unpaired_rows; i++) {
         float *scale = (float *)line[i] + lm_conv_column_words(conv) - 1;
         *scale = isnan(*scale) ? 1 : *scale;
@@ -103,7 +103,7 @@ static void pack_strip(const lm_conv *conv, const columns *work, int64_t group, 
                 make_column(conv, work, group * conv->problem.out_channels + column + lane, lane);
             for (int64_t matrix = 0; matrix < lm_conv_matrices(conv); matrix++) {
                 const lm_rows lines = {work->lines.data + matrix * work->matrix_stride, work->lines.stride};
-                packed->is_unpaired |= conv->gemm->pair && !pair_columns(conv, lines, count);
+                packed->is_unpaired |= conv->gemm->prepare && !prepare_columns(conv, lines, count);
                 lm_copy_plane((lm_plane){panel + matrix * matrix_bytes + (column - first) * turn, width * turn, turn},
                               (lm_plane){lines.data, turn, lines.stride}, column_bytes / turn, lanes, turn);
             }
@@ -112,7 +112,7 @@ static void pack_strip(const lm_conv *conv, const columns *work, int64_t group, 
 }
 
 lamina_status lm_conv_pack_columns(const lm_conv *conv, lm_arena *scratch, lm_packed_weights *packed) {
-    columns work = {.lines.stride = lm_round_up(4 * lm_conv_column_words(conv), LM_CACHE_LINE) | LM_CACHE_LINE};
+    columns work = {.lines.stride = lm_conv_line_bytes(conv) | LM_CACHE_LINE};
     work.matrix_stride = conv->lanes * work.lines.stride + LM_CACHE_LINE;
     /* A transformed filter is 4 times as large, and its first half 2 times. */
     LM_NEW(scratch, work.filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));

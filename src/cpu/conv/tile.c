@@ -43,14 +43,14 @@ static void size_block(lm_conv *conv, int lanes) {
     const int64_t words = (int64_t)conv->taps * conv->words, folded = words / lm_conv_fold(conv);
     const int64_t transformed = 4 * lm_round_up(words - folded + lm_round_up(folded, lanes), lanes);
     conv->line_bytes =
-        lm_max(conv->gemm->pair ? lm_paired_row_bytes(words) : 0, conv->method == LM_CONV_WINOGRAD ? transformed : 0);
+        lm_max(conv->gemm->prepare ? lm_conv_line_bytes(conv) : 0, conv->method == LM_CONV_WINOGRAD ? transformed : 0);
     if (conv->method == LM_CONV_WINOGRAD) {
         const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv, lanes));
         conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
     } else {
         const int64_t fitting = (32 << 10) / (4 * widest_strip(conv, lanes));
         conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
-        if (conv->gemm->pair)
+        if (conv->gemm->prepare)
             conv->block = lm_min(conv->block, lm_max(cache / 4 / conv->line_bytes / rows, 8) * rows);
         if (conv->is_split) /* its two copies of the rows, and the sums, have to stay in cache */
             conv->block = lm_min(

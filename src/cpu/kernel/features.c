@@ -39,6 +39,10 @@ bool lm_has_avx512vbmi(void) {
     return lm_has_avx512() && __builtin_cpu_supports("avx512vbmi");
 }
 
+bool lm_has_avx512bf16(void) {
+    return lm_has_avx512() && leaf_7_has(1, AVX512_BF16, 0);
+}
+
 /* No feature bit tells how many adders there are. */
 bool lm_has_zen5(void) {
     unsigned signature, ebx, ecx, edx;
@@ -47,7 +51,7 @@ bool lm_has_zen5(void) {
 }
 
 bool lm_has_amx(void) {
-    return lm_has_avx512vbmi() && leaf_7_has(0, 0, AMX_BF16_TILE_INT8) && leaf_7_has(1, AVX512_BF16, 0) &&
+    return lm_has_avx512vbmi() && leaf_7_has(0, 0, AMX_BF16_TILE_INT8) && lm_has_avx512bf16() &&
            syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
 #elif defined(__aarch64__)

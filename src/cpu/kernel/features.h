@@ -9,6 +9,7 @@ bool lm_has_avxvnni(void);
 bool lm_has_avx512(void);
 bool lm_has_avx512vbmi(void);
 /* Asks Linux for the process's permission to use tiles, too. */
+bool lm_has_avx512bf16(void);
 bool lm_has_zen5(void);
 bool lm_has_amx(void);
 #elif defined(__aarch64__)

@@ -79,7 +79,8 @@ typedef struct lm_gemm {
     lm_rows out;
     lm_split split;
     int64_t row_step; /* between most rows and the next */
-    /* Floats that are not finite, or nearly so, cannot be paired. The caller sets the first, and `pair` the second. */
+    /* Floats that are not finite, or nearly so, cannot be paired. The caller sets the first, and `prepare` the second.
+     */
     bool has_unpaired_weights, has_unpaired_rows;
 } lm_gemm;
 
@@ -99,24 +100,20 @@ typedef struct lm_gemm_kernel {
      * block, of weights too, is all its values' high parts and then their low parts (lm_split_float). */
     void (*to_bfloats)(lm_rows values, int64_t rows, int64_t columns);
     bool has_low_parts; /* otherwise each value is only rounded to its high part */
-    /* For a paired product (zen5/kernels.c): joins each row's taps in `to`, which may be where a single tap lies, and
-     * points `row` there for `run`. That takes no `excess`. */
-    void (*pair)(lm_gemm *gemm, const char **row, int rows, lm_rows to);
+    /* NULL, or joins each row's taps in `to`, in the form that `run` takes, and points `row` there. `to` may be where a
+     * single tap lies, and has room for either form. Columns are prepared as rows are. `run` then takes no `excess`. */
+    void (*prepare)(lm_gemm *gemm, const char **row, int rows, lm_rows to);
+    int64_t (*prepared_words)(int64_t words);
 } lm_gemm_kernel;
 
-/* A paired row or column is three thirds, filled up with zeros; then the first third times the second, negated; then,
- * for floats, the factor that undoes its scaling. */
+/* For a paired product (zen5/kernels.c), a prepared row or column is three thirds, filled up with zeros; then the first
+ * third times the second, negated; then, for floats, the factor that undoes its scaling. */
 static inline int64_t lm_paired_third(int64_t words) {
     return (words + 2) / 3;
 }
 
 static inline int64_t lm_paired_words(int64_t words) {
     return 3 * lm_paired_third(words) + 2;
-}
-
-/* Of a row of at least LM_LEAST_PAIRED_WORDS. */
-static inline int64_t lm_paired_row_bytes(int64_t words) {
-    return (4 * lm_paired_words(words) + LM_VECTOR_BYTES - 1) / LM_VECTOR_BYTES * LM_VECTOR_BYTES;
 }
 
 enum { LM_LEAST_PAIRED_WORDS = 24 };
@@ -319,6 +316,7 @@ typedef struct lm_kernels {
     /* `run` may be NULL. Takes an even count of words in all, reads rows and writes sums in whole vectors, and knows
      * no `excess` or `finish`. */
     lm_gemm_kernel gemm_split;
+    lm_gemm_kernel rounded_float;              /* to bfloat16; `run` may be NULL */
     lm_gemm_kernel narrow_float, narrow_byte;  /* `run` may be NULL; for at most LM_NARROW_COLUMNS, in half vectors */
     lm_gemm_kernel paired_float, paired_short; /* `run` is NULL where they gain nothing */
     lm_gemm_kernel tile_byte, tile_bfloat3, tile_bfloat; /* on a tile unit; `run` is NULL without one */

@@ -8,6 +8,7 @@ extern const lm_kernels lm_kernels_portable, lm_kernels_avx2, lm_kernels_avx512;
 void lm_add_avxvnni(lm_kernels *kernels);
 void lm_add_avx512vbmi(lm_kernels *kernels);
 void lm_add_avx512_narrow(lm_kernels *kernels);
+void lm_add_avx512bf16(lm_kernels *kernels);
 void lm_add_zen5(lm_kernels *kernels);
 void lm_add_amx(lm_kernels *kernels);
 void lm_add_neon(lm_kernels *kernels);

@@ -16,6 +16,7 @@ static const struct {
     {"avxvnni", lm_has_avxvnni, .amend = lm_add_avxvnni},
     {"avx512", lm_has_avx512, .whole = &lm_kernels_avx512, .amend = lm_add_avx512_narrow},
     {"avx512vbmi", lm_has_avx512vbmi, .amend = lm_add_avx512vbmi},
+    {"avx512bf16", lm_has_avx512bf16, .amend = lm_add_avx512bf16},
     {"zen5", lm_has_zen5, .amend = lm_add_zen5},
     {"amx", lm_has_amx, .amend = lm_add_amx},
 #elif defined(__aarch64__)

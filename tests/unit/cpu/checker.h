@@ -12,7 +12,7 @@
 #include "graph/rounding.h"
 #include "unit/nodes.h"
 
-enum { MAX_GUARDED = 64, MAX_TABLES = 8, UNTOUCHED = 0xa5 };
+enum { MAX_GUARDED = 64, MAX_TABLES = 10, UNTOUCHED = 0xa5 };
 
 static lm_random checker_random;
 static int checker_round;

@@ -197,6 +197,12 @@ static void check_net(lm_tensor *y) {
         const lamina_tensor found = run_net(model, options, &input, &kernel);
         compare(&found, &expected, net.arithmetic == INTEGER ? 0 : net.arithmetic == HYBRID ? 2e-6 : 3e-5, kernel);
         on_method |= strstr(kernel, method) != NULL;
+        if (net.arithmetic == REAL && (checked->rounded_float.run || checked->tile_bfloat.run)) {
+            lamina_options fast = options;
+            fast.precision = LAMINA_PRECISION_FAST;
+            const lamina_tensor rounded = run_net(model, fast, &input, &kernel);
+            compare(&rounded, &expected, 1e-2, kernel);
+        }
     }
     lamina_model_free(model);
     rounds_run++;

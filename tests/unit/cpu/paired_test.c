@@ -26,11 +26,11 @@ static char *new_lines(int count, bool are_rows, const char **line) {
 
 /* Gives whether some lines could not be paired. */
 static bool pair_lines(const lm_gemm_kernel *kernel, lm_gemm *gemm, const char **line, int count) {
-    const int64_t stride = lm_paired_row_bytes(words);
+    const int64_t stride = lm_round_up(4 * lm_paired_words(words), LM_VECTOR_BYTES);
     char *paired = guarded(count * stride);
     memset(paired, 0, (size_t)(count * stride));
     gemm->has_unpaired_rows = false;
-    kernel->pair(gemm, line, count, (lm_rows){paired, stride});
+    kernel->prepare(gemm, line, count, (lm_rows){paired, stride});
     return gemm->has_unpaired_rows;
 }
 

@@ -297,6 +297,7 @@ static void round_to_bfloats(lm_rows values, int64_t rows, int64_t columns) {
 /* The rates are about half of the unit's peak, which it reaches only with both operands in the first cache and the
  * core's other thread idle. */
 void lm_add_amx(lm_kernels *kernels) {
+    kernels->rounded_float.run = NULL; /* on these cores it is no faster than floats */
     kernels->enter = enter;
     kernels->leave = leave;
     kernels->tile_byte = (lm_gemm_kernel){TILE_KERNEL,           .operand = LM_STORE_BYTE, .word_multiple = LINES,

@@ -20,6 +20,9 @@
 #ifndef COLUMN_WORDS
 #define COLUMN_WORDS(gemm) ((int64_t)(gemm)->taps * (gemm)->words)
 #endif
+#ifndef MULTIPLY_REALS
+#define MULTIPLY_REALS v_accumulate
+#endif
 #ifndef WORDS_A_STEP
 #define WORDS_A_STEP 1
 #define MOST_AHEAD (LM_CACHE_LINE / UNROLLED_WORDS)
@@ -75,7 +78,7 @@ INLINE vfloat multiply_add(lm_storage operand, vfloat sum, vfloat a, vfloat b) {
     if (operand == LM_STORE_BYTE)
         return (vfloat)v_dot_bytes((vint)sum, (vint)a, (vint)b);
 #endif
-    return operand == LM_STORE_REAL ? v_accumulate(sum, a, b) : (vfloat)v_dot_shorts((vint)sum, (vint)a, (vint)b);
+    return operand == LM_STORE_REAL ? MULTIPLY_REALS(sum, a, b) : (vfloat)v_dot_shorts((vint)sum, (vint)a, (vint)b);
 }
 
 INLINE void gemm_word(lm_storage operand, int rows, int vectors, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],

@@ -254,7 +254,8 @@ static void pair_shorts(lm_gemm *gemm, const char **row, int rows, lm_rows to) {
 
 void lm_add_zen5(lm_kernels *kernels) {
     kernels->paired_float = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_REAL, 40, paired_float);
-    kernels->paired_float.pair = pair_floats;
+    kernels->paired_float.prepare = pair_floats;
     kernels->paired_short = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_CENTRED_SHORT, 84, gemm_short);
-    kernels->paired_short.pair = pair_shorts;
+    kernels->paired_short.prepare = pair_shorts;
+    kernels->paired_float.prepared_words = kernels->paired_short.prepared_words = lm_paired_words;
 }

@@ -18,6 +18,10 @@ bool lm_has_avx512vbmi(void) {
     return true;
 }
 
+bool lm_has_avx512bf16(void) {
+    return true;
+}
+
 bool lm_has_zen5(void) {
     return true;
 }

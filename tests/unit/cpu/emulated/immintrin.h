@@ -59,6 +59,21 @@ static inline __m512i emulated_to_bfloats(__m512 upper, __m512 lower) {
     EMULATE(__m512i, uint16_t, lm_float_to_bfloat(emulated_flush(i < 16 ? lower[i] : upper[i - 16])));
 }
 
+static inline float emulated_bfloat(const __m512 *pairs, int index) {
+    uint16_t halves[32];
+    memcpy(halves, pairs, sizeof halves);
+    const uint32_t bits = (uint32_t)halves[index] << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return emulated_flush(value);
+}
+
+static inline __m512 emulated_dot_bfloats(__m512 sum, __m512 a, __m512 b) {
+    EMULATE(__m512, float,
+            fmaf(emulated_bfloat(&a, 2 * i), emulated_bfloat(&b, 2 * i),
+                 fmaf(emulated_bfloat(&a, 2 * i + 1), emulated_bfloat(&b, 2 * i + 1), sum[i])));
+}
+
 /* SIMDe's sums overflow as signed integers, where the instruction's wrap. */
 #define EMULATE_DOT(name, type, a_type, b_type) \
     static inline type name(type sum, type a, type b) { \
@@ -94,6 +109,8 @@ EMULATE_DOT(emulated_dpwssd_256, __m256i, int16_t, int16_t)
 #define _mm512_mask_storeu_epi8 emulated_mask_store
 #define _mm512_cvtepu8_epi32 emulated_bytes_to_ints
 #define _mm512_cvtepu8_epi16 emulated_bytes_to_shorts
+#define __m512bh __m512
+#define _mm512_dpbf16_ps emulated_dot_bfloats
 #define _mm512_cvtne2ps_pbh emulated_to_bfloats
 #define _mm512_dpbusd_epi32 emulated_dpbusd_512
 #define _mm512_dpwssd_epi32 emulated_dpwssd_512
