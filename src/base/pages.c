@@ -16,7 +16,7 @@ void *lm_pages_alloc(size_t bytes) {
 }
 
 void *lm_pages_alloc_filled(size_t bytes) {
-    const size_t huge_bytes = bytes / LM_HUGE_PAGE * LM_HUGE_PAGE;
+    const size_t huge_bytes = (bytes + LM_HUGE_PAGE / 4) / LM_HUGE_PAGE * LM_HUGE_PAGE;
     const size_t alignment = huge_bytes ? LM_HUGE_PAGE : LM_CACHE_LINE;
     void *memory = aligned_alloc(alignment, lm_round_up_size(bytes, alignment));
     if (!memory || bytes < 8 * (size_t)getpagesize())
@@ -25,7 +25,8 @@ void *lm_pages_alloc_filled(size_t bytes) {
         madvise(memory, huge_bytes, MADV_HUGEPAGE);
 #ifdef MADV_POPULATE_WRITE
     const size_t into_page = (uintptr_t)memory % (size_t)getpagesize();
-    madvise((char *)memory + huge_bytes - into_page, bytes - huge_bytes + into_page, MADV_POPULATE_WRITE);
+    if (bytes > huge_bytes)
+        madvise((char *)memory + huge_bytes - into_page, bytes - huge_bytes + into_page, MADV_POPULATE_WRITE);
 #endif
     return memory;
 }
