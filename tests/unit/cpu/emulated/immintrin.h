@@ -96,6 +96,7 @@ EMULATE_DOT(emulated_dpbusd_256, __m256i, uint8_t, int8_t)
 EMULATE_DOT(emulated_dpwssd_256, __m256i, int16_t, int16_t)
 
 #undef _mm512_fmadd_ps
+#undef _mm512_dpbf16_ps
 #undef _mm512_scalef_ps
 #undef _mm512_maskz_loadu_epi8
 #undef _mm512_mask_storeu_epi8
