@@ -41,7 +41,7 @@ lamina_status lm_network_prepare(lm_network *self, const lm_graph *source, lm_ar
 lamina_status lm_network_equalise(lm_network *self);
 
 /* Gives every tensor that can be int8 its encoding, and settles `integer_head`. */
-lamina_status lm_network_calibrate(lm_network *self);
+lamina_status lm_network_calibrate(lm_network *network);
 
 /* Chooses the nodes that run in int8: `is_int8` is by the id of a node's first output. With `only`, that layer alone.
  */
@@ -51,7 +51,7 @@ lamina_status lm_network_assign(const lm_network *self, const lm_weighted *only,
 lamina_status lm_network_fit(lm_network *self, const bool *is_int8);
 
 /* A graph that can be run or written, in which tensors keep their ids. It points into the layers. */
-lamina_status lm_network_emit(const lm_network *self, const bool *is_int8, const lm_weighted *only, lm_arena *arena,
+lamina_status lm_network_emit(const lm_network *network, const bool *is_int8, const lm_weighted *only, lm_arena *arena,
                               lm_graph **graph);
 /* Brings an emitted node up to date with its layer's scales, and with `bias`. */
 void lm_emit_bias(const lm_weighted *layer, const float *bias, lm_node *node);
