@@ -49,6 +49,6 @@ struct lm_gpu_segment {
 /* Gives the planned steps memory and programs, and records them. */
 lamina_status lm_gpu_prepare(lm_gpu_segment *segment, lm_gpu_link *links, lm_arena *scratch);
 
-/* Builds the step's program for a tiling that suits it, and sets the launch's program and size. */
-lamina_status lm_gpu_build(lm_device *device, const lm_gpu_step *step, int tiling, lm_program *program,
+/* Builds the step's program for the number of a tiling that suits it, and sets the launch's program and size. */
+lamina_status lm_gpu_build(lm_device *device, const lm_gpu_step *step, int number, lm_program *program,
                            lm_launch *launch);

@@ -63,6 +63,14 @@ static void join(int *parent, int a, int b) {
     parent[root] = root_of(parent, b);
 }
 
+/* The same upload or download in the other plan, or -1. */
+static int twin_transfer(const lamina_step *step, const lamina_plan *other) {
+    for (int i = 0; i < other->step_count && strcmp(step->kernel, "transfer") == 0; i++)
+        if (strcmp(step->op, other->steps[i].op) == 0 && strcmp(step->name, other->steps[i].name) == 0)
+            return i;
+    return -1;
+}
+
 /* A change of layout has no node, and goes with the step that it serves. */
 static lamina_status find_regions(lm_contender *const sides[2], lm_arena *arena, lm_race *race) {
     const int first[2] = {0, sides[0]->description.step_count};
@@ -75,7 +83,10 @@ static lamina_status find_regions(lm_contender *const sides[2], lm_arena *arena,
         const lamina_plan *plan = &sides[side]->description;
         race->region[side] = parent + first[side];
         for (int i = 0; i < plan->step_count; i++) {
-            if (!plan->steps[i].part_count)
+            const int twin = twin_transfer(&plan->steps[i], &sides[!side]->description);
+            if (twin >= 0)
+                join(parent, first[side] + i, first[!side] + twin);
+            else if (!plan->steps[i].part_count)
                 join(parent, first[side] + i, first[side] + (int)(i + 1 < plan->step_count ? i + 1 : lm_max(i - 1, 0)));
             for (int k = 0; k < plan->steps[i].part_count; k++) {
                 const int other = lm_contender_step(sides[!side], plan->steps[i].parts[k].name);

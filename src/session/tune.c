@@ -164,7 +164,9 @@ static lamina_status explore_gpu(search *self) {
         return LAMINA_OK;
     double share;
     LM_TRY(gpu_share(self, &share));
-    const double race_us = 2 * self->planning_us + 2 * LM_RUNS_PER_TURN * LM_DECISIVE_TURNS * self->holder.run_us;
+    const double turn_us = 2 * LM_RUNS_PER_TURN * self->holder.run_us;
+    const double race_us =
+        3 * self->planning_us + fmax(LM_DECISIVE_TURNS * turn_us, fmin(MOST_TURNS * turn_us, self->budget_us / 20));
     const double left_us = self->budget_us - spent_us(self) - FINAL_RACES * race_us;
     lm_gpu_search kernels = {.end_us = lm_now_us() + share * left_us, show_time_spent, self};
     LM_TRY(lm_gpu_tune(segments, count, &kernels));

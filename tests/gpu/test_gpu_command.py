@@ -38,6 +38,7 @@ def test_tune_reports_each_operator_beside_its_untuned_time(cli, tmp_path):
     assert "- GPU: " in table
     rows = [line for line in table.splitlines() if line.startswith("|")]
     assert rows[0].count("Running Time") == rows[0].count("Tuning Time") == 2
+    assert all(cell.strip() != "-" for row in rows[2:] for cell in row.split("|")[2:4])
     assert len(rows) == len(json.loads(cli("inspect", path, *QUICK[:2], "--format", "json").stdout)["layers"]) + 3
 
 
@@ -85,10 +86,9 @@ def test_a_plan_too_large_for_the_device_is_refused(cli, tmp_path):
 @pytest.mark.parametrize("model", ["zoo:mobilenet_v2"])
 def test_a_minute_of_tuning_beats_untuned(cli, model):
     """A variant is kept only if it wins beyond chance, in alternation with the untuned plan."""
-    environment = os.environ | {"POCL_MAX_PTHREAD_COUNT": "1"}
 
     def report_of(verb, *flags):
-        return json.loads(cli(verb, model, *QUICK[:2], "--format", "json", *flags, env=environment).stdout)
+        return json.loads(cli(verb, model, *QUICK[:2], "--format", "json", *flags).stdout)
 
     def kernels(report):
         return [layer["kernel"] for layer in report["layers"]]
