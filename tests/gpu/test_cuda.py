@@ -9,9 +9,10 @@ import sys
 
 import onnx
 import pytest
-from gpu_checks import NETWORKS, network, small_network, toolkit_headers
+from gpu_checks import NETWORKS, network, normal, small_network, toolkit_headers
+from onnx.helper import make_node as node
 
-from support import ROOT
+from support import ROOT, make_model, single_node
 
 CHECK_DECLARATIONS = """
 #define CONSTANT(name, value) _Static_assert(name == (value), #name);
@@ -93,17 +94,25 @@ def test_a_card_newer_than_nvrtc_gets_ptx_and_small_groups_are_obeyed(lamina_on_
     assert lamina_on_cuda("profile", *ONCE, "--precision", "fast", sm=990, threads=32, idle=1)["device"] == "Simulated"
 
 
-@pytest.mark.parametrize("precision", ["default", "fast"])
-def test_every_tiling_that_tuning_tries_is_right(lamina_on_cuda, precision):
-    report = lamina_on_cuda("tune", "--budget", 4, "--precision", precision)
-    assert "wrong results" not in json.dumps(report)
+UNHURRIED = ("--budget", 10000)
+
+
+@pytest.mark.full
+def test_every_tiling_that_tuning_tries_is_right(lamina_on_cuda):
+    weights, feed = {"w": normal(35, 20, 3, 3) / 13, "b": normal(35)}, {"x": normal(1, 9, 7, 20)}
+    nodes = [node("Tanh", ["x"], ["a"]), node("Transpose", ["a"], ["c"], perm=[0, 3, 1, 2])]
+    model = make_model([*nodes, node("Conv", ["c", "w", "b"], ["y"], pads=[1] * 4)], feed, ["y"], weights)
+    for precision in ("default", "fast"):
+        report = json.dumps(lamina_on_cuda("tune", *UNHURRIED, "--precision", precision, model=model))
+        assert int(re.search(r"(\d+) tried", report)[1]) >= 100
+        assert "wrong results" not in report
 
 
 def test_tuning_drops_kernels_that_are_fast_and_wrong(lamina_on_cuda):
-    model = onnx.utils.Extractor(small_network()[0]).extract_model(["x"], ["a"])
-    report = json.dumps(lamina_on_cuda("tune", "--budget", 3, model=model, faulty=2))
-    assert " 0 kept" in report
-    assert "wrong results" in report or "a larger --budget" in report
+    """The first two kernels loaded are the untuned one, for the session and for the search."""
+    report = json.dumps(lamina_on_cuda("tune", *UNHURRIED, model=single_node("Neg", {"x": normal(999)}), faulty=2))
+    assert "0 tried, 0 kept" in report
+    assert "3 variants gave wrong results" in report
 
 
 @pytest.mark.parametrize(

@@ -13,15 +13,17 @@ pytestmark = pytest.mark.usefixtures("opencl")
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_networks_stay_on_the_device(name):
-    steps = check_on("opencl", *network(name, 64))
+    """MobileNetV2 has its full size, at which the test of tuning needs its kernels too."""
+    model, feed = network(name, None if name == "mobilenet_v2" else 64)
+    steps = check_on("opencl", model, feed)
     moves = [step["op"] for step in steps if step["kernel"] == "transfer"]
-    assert moves == ["Upload"] + ["Download"] * len(network(name, 64)[0].graph.output)
+    assert moves == ["Upload"] + ["Download"] * len(model.graph.output)
     assert not {"Relu", "Clip", "Add", "Swish", "Layout"} & {step["op"] for step in steps}
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("precision", ["default", "fast"])
-@pytest.mark.parametrize("name", ["resnet18", *NETWORKS[:3]])
+@pytest.mark.parametrize("name", NETWORKS)
 def test_networks_at_full_size(name, precision):
     check_on("opencl", *network(name), precision=precision)
 
@@ -46,9 +48,9 @@ def test_random_graphs():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("first", range(24, 600, 8))
+@pytest.mark.parametrize("first", range(24, 600, 4))
 def test_more_random_graphs(first):
-    check_random_graphs(range(first, first + 8))
+    check_random_graphs(range(first, first + 4))
 
 
 X, ROWS = normal(2, 6, 5, 7), normal(3, 5, 12)
