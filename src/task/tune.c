@@ -10,12 +10,13 @@ static void show_progress(void *context, double done) {
 
 static lamina_status add_times(lm_report *report, const lamina_tuned *tuned) {
     LM_REQUIRE(tuned->step_count == report->layer_count, "the plan changed after tuning");
+    const bool is_same_plan = !tuned->variants_kept; /* whose two timings differ only by noise */
     for (int i = 0; i < tuned->step_count; i++) {
-        report->layers[i].untuned_us = tuned->steps[i].untuned_us;
+        report->layers[i].untuned_us = is_same_plan ? tuned->steps[i].tuned_us : tuned->steps[i].untuned_us;
         report->layers[i].time_us = tuned->steps[i].tuned_us;
         report->layers[i].tuning_us = tuned->steps[i].tuning_us;
     }
-    report->untuned_us = tuned->whole.untuned_us;
+    report->untuned_us = is_same_plan ? tuned->whole.tuned_us : tuned->whole.untuned_us;
     report->total_us = tuned->whole.tuned_us;
     report->tuning_us = tuned->whole.tuning_us;
     report->remainder = "time between steps and run-to-run variation, less the cost of the per-layer timers";

@@ -8,6 +8,12 @@ static bool streams_weights(const lm_conv *conv) {
     return conv->gemm && lm_conv_weight_bytes(conv) > (int64_t)lm_l2_cache_bytes() / 2;
 }
 
+/* Tuning tries a third of a budget, and three times it. */
+static int64_t tuned(const lm_planner *planner, const lm_conv *conv, const char *topic, int64_t budget) {
+    const int variant = lm_plan_variant(planner, conv->problem.node, topic, 3);
+    return variant == 0 ? budget : variant == 1 ? budget / 3 : 3 * budget;
+}
+
 static int64_t operand_bytes(const lm_conv *conv) {
     return lm_storage_bytes(conv->operand.storage);
 }
@@ -24,6 +30,8 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
     conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
                          problem->groups * problem->out_channels >= threads * panel;
     int64_t columns = conv->method == LM_CONV_WINOGRAD ? 48 : problem->out_channels <= 256 || conv->is_split ? 256 : 64;
+    if (conv->method == LM_CONV_WINOGRAD)
+        columns = tuned(planner, conv, "strip", columns);
     if (conv->share_strips)
         columns = lm_min(columns, problem->out_channels / (4 * (int64_t)threads));
     conv->strip_columns = lm_round_up(lm_max(columns, 1), panel);
@@ -37,8 +45,8 @@ static int64_t widest_strip(const lm_conv *conv, int lanes) {
 }
 
 /* Weights that do not stay in the second cache are read again for each block, which must then be long. */
-static void size_block(lm_conv *conv, int lanes) {
-    const int64_t cache = (int64_t)lm_l2_cache_bytes(), rows = conv->gemm->tile_rows;
+static void size_block(const lm_planner *planner, lm_conv *conv, int lanes) {
+    const int64_t cache = tuned(planner, conv, "block", (int64_t)lm_l2_cache_bytes()), rows = conv->gemm->tile_rows;
     const bool streams = streams_weights(conv);
     const int64_t words = (int64_t)conv->taps * conv->words, folded = words / lm_conv_fold(conv);
     const int64_t transformed = 4 * lm_round_up(words - folded + lm_round_up(folded, lanes), lanes);
@@ -48,7 +56,7 @@ static void size_block(lm_conv *conv, int lanes) {
         const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv, lanes));
         conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
     } else {
-        const int64_t fitting = (32 << 10) / (4 * widest_strip(conv, lanes));
+        const int64_t fitting = tuned(planner, conv, "block", 32 << 10) / (4 * widest_strip(conv, lanes));
         conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
         if (conv->gemm->prepare)
             conv->block = lm_min(conv->block, lm_max(cache / 4 / conv->line_bytes / rows, 8) * rows);
@@ -62,7 +70,9 @@ static void size_block(lm_conv *conv, int lanes) {
     conv->block = lm_min(conv->block, LM_MAX_BLOCK_PIXELS);
 }
 
-static void size_window(lm_conv *conv, int lanes, int layers, bool follows_streaming) {
+static void size_window(const lm_planner *planner, lm_conv *conv, int layers, const lm_conv *producer) {
+    const int lanes = conv->lanes;
+    const bool follows_streaming = producer && streams_weights(producer);
     const lm_conv_problem *problem = &conv->problem;
     const int64_t width = lm_round_up(problem->x.out, conv->tile), height = lm_round_up(problem->y.out, conv->tile);
     conv->band = height;
@@ -85,13 +95,15 @@ static void size_window(lm_conv *conv, int lanes, int layers, bool follows_strea
         conv->pixel_bytes += LM_CACHE_LINE; /* or neighbouring pixels would all want the same few sets of the cache */
     conv->window_width = lm_max(lm_conv_span(&problem->x, width), problem->x.pad + problem->x.in);
     conv->row_bytes = conv->window_width * conv->pixel_bytes;
-    const int64_t rows = (int64_t)lm_l2_cache_bytes() / (2 * (1 + layers)) / conv->row_bytes;
+    const int64_t rows =
+        tuned(planner, conv, "band", (int64_t)lm_l2_cache_bytes()) / (2 * (1 + layers)) / conv->row_bytes;
     const int64_t fitting = (rows - lm_conv_span(&problem->y, 1)) / problem->y.stride + 1;
     const int64_t for_a_block =
         lm_ceil_div(follows_streaming ? STREAMED_PIXELS : conv->block, width / conv->tile) * conv->tile;
     const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 1 : problem->y.dilation * (problem->y.kernel - 1);
     const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
-    const int unit = conv->method == LM_CONV_DEPTHWISE ? 2 : conv->tile; /* of rows that a kernel does together */
+    /* Rows that a kernel does together. */
+    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? 2 : lm_max(conv->tile, producer ? producer->tile : 1);
     conv->band = lm_min(height, lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), unit));
 }
 
@@ -182,11 +194,11 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         conv->has_window = i > 0 || !reads_in_place(planner->kernels, conv);
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);
-            size_block(conv, lanes);
+            size_block(planner, conv, lanes);
         } else {
             merge_pixels(conv, i + 1 < pipeline->count ? conv + 1 : NULL);
         }
-        size_window(conv, lanes, pipeline->count, i > 0 && streams_weights(conv - 1));
+        size_window(planner, conv, pipeline->count, i > 0 ? conv - 1 : NULL);
         LM_TRY(list_taps(planner, conv));
         conv->window_rows = conv->has_window ? lm_conv_span(&problem->y, conv->band) : 0;
         const int64_t channels = problem->groups * problem->out_channels;

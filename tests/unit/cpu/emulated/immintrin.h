@@ -26,6 +26,10 @@ static inline __m512 emulated_fmadd(__m512 a, __m512 b, __m512 c) {
     EMULATE(__m512, float, fmaf(a[i], b[i], c[i]));
 }
 
+static inline __m256 emulated_fmadd_256(__m256 a, __m256 b, __m256 c) {
+    EMULATE(__m256, float, fmaf(a[i], b[i], c[i]));
+}
+
 static inline __m512 emulated_scalef(__m512 a, __m512 b) {
     EMULATE(__m512, float,
             isnan(b[i]) || (isinf(b[i]) && isnan(a[i])) ? exp2f(b[i])
@@ -95,6 +99,7 @@ EMULATE_DOT(emulated_dpwssd_512, __m512i, int16_t, int16_t)
 EMULATE_DOT(emulated_dpbusd_256, __m256i, uint8_t, int8_t)
 EMULATE_DOT(emulated_dpwssd_256, __m256i, int16_t, int16_t)
 
+#undef _mm256_fmadd_ps
 #undef _mm512_fmadd_ps
 #undef _mm512_dpbf16_ps
 #undef _mm512_scalef_ps
@@ -105,6 +110,7 @@ EMULATE_DOT(emulated_dpwssd_256, __m256i, int16_t, int16_t)
 #undef _mm512_dpbusd_epi32
 #undef _mm512_dpwssd_epi32
 #define _mm512_scalef_ps emulated_scalef
+#define _mm256_fmadd_ps emulated_fmadd_256
 #define _mm512_fmadd_ps emulated_fmadd
 #define _mm512_maskz_loadu_epi8 emulated_maskz_load
 #define _mm512_mask_storeu_epi8 emulated_mask_store
