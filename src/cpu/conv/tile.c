@@ -59,7 +59,7 @@ static void size_block(const lm_planner *planner, lm_conv *conv, int lanes) {
         const int64_t fitting = tuned(planner, conv, "block", 32 << 10) / (4 * widest_strip(conv, lanes));
         conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
         if (conv->gemm->prepare)
-            conv->block = lm_min(conv->block, lm_max(cache / 4 / conv->line_bytes / rows, 8) * rows);
+            conv->block = lm_min(conv->block, lm_max(cache / 4 / lm_conv_line_bytes(conv) / rows, 8) * rows);
         if (conv->is_split) /* its two copies of the rows, and the sums, have to stay in cache */
             conv->block = lm_min(
                 conv->block,

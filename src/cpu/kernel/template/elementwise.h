@@ -85,8 +85,8 @@ INLINE vfloat apply_binary(lm_binary op, vfloat a, vfloat b) {
     case LM_BINARY_LESS_OR_EQUAL: return v_from_int(-(a <= b));
     case LM_BINARY_KEPT_IF: return v_select(b != 0, a, v_splat(-0.0f));
     case LM_BINARY_KEPT_UNLESS: return v_select(b != 0, v_splat(-0.0f), a);
-    case LM_BINARY_MAX: return v_select(a != a, a, v_max(a, b));
-    case LM_BINARY_MIN: return v_select(a != a, a, v_min(a, b));
+    case LM_BINARY_MAX: return v_select(v_is_nan(a), a, v_max(a, b));
+    case LM_BINARY_MIN: return v_select(v_is_nan(a), a, v_min(a, b));
     case LM_BINARY_MUL: return a * b;
     case LM_BINARY_PRELU: return v_select(a < 0, a * b, a);
     case LM_BINARY_SQUARED_DIFFERENCE: return (a - b) * (a - b);

@@ -20,7 +20,7 @@ INLINE vfloat v_to_halves(vfloat value) {
     const vint bits = (vint)v_min(size, v_splat(65536));
     const vint normal = (bits - HALF_REBIAS + 0xfff + (bits >> HALF_DROPPED_BITS & 1)) >> HALF_DROPPED_BITS;
     const vint tiny = (vint)(size + 0.5f) - (vint)v_splat(0.5f); /* the sum rounds at float16's last place */
-    const vint half = (vint)v_select(size < 0x1p-14f, (vfloat)tiny, (vfloat)normal) | ((size != size) & 0x200);
+    const vint half = (vint)v_select(size < 0x1p-14f, (vfloat)tiny, (vfloat)normal) | (v_is_nan(size) & 0x200);
     const vint with_sign = half | ((vint)value >> 16 & INT16_MIN);
     return (vfloat)v_pack_shorts(with_sign, with_sign);
 }

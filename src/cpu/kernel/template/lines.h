@@ -51,7 +51,7 @@ INLINE vfloat v_exp2_exactly(vfloat x) {
 
 INLINE vfloat line_join(line_pass pass, vfloat held, vfloat term) {
     if (pass == SIGNED_PEAK) /* keeps a NaN */
-        return (vfloat)((vint)v_max(term, held) | (term != term));
+        return (vfloat)((vint)v_max(term, held) | v_is_nan(term));
     return pass < TOTAL ? v_max(term, held) : held + term;
 }
 
@@ -64,7 +64,7 @@ INLINE vfloat line_term(line_pass pass, const line_walk *line, vfloat x, int64_t
     const lm_line_function *how = &line->how;
     switch (pass) {
     case SIGNED_PEAK: return x * how->alpha;
-    case FIRST_MATCH: return v_select((x * how->alpha == a) | (x != x), -place, v_splat(-INFINITY));
+    case FIRST_MATCH: return v_select((x * how->alpha == a) | v_is_nan(x), -place, v_splat(-INFINITY));
     case MARKED_PEAK:
         return v_mul_add(x, v_splat(how->alpha), place * (-0.5f / LM_MOST_LEVELS)); /* the place is its fraction */
     case SQUARES: return (x - a) * (x - a);

@@ -83,6 +83,11 @@ INLINE vfloat v_select(vint mask, vfloat yes, vfloat no) {
     return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
 }
 
+INLINE vint v_is_nan(vfloat value) {
+    const vfloat same = value;
+    return value != same;
+}
+
 INLINE vfloat v_from_int(vint value) {
     return __builtin_convertvector(value, vfloat);
 }
