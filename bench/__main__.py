@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--isa", help="cap Lamina's instruction set; avx2 caps OpenVINO too, and races it alone")
     add("--fuse", choices=["all", "ops", "none"], default="all")
+    add("--batch", type=int, default=Settings.batch, help="where a model leaves it free (default: %(default)s)")
+    add("--side", type=int, default=Settings.side, help="of an image, where that is free (default: %(default)s)")
     add("--baseline", type=Path, metavar="BUILD", help="race another build folder of Lamina instead of the peers")
     add("--no-check", action="store_true", help="do not compare the outputs")
     add("--startup", action="store_true", help="time from file to first result, and memory added, in fresh processes")
@@ -147,7 +150,10 @@ def startup_table(paths: list[Path], engines: tuple[Engine, ...], settings: Sett
 
     def cell(model: ModelFile, engine: Engine) -> str:
         try:
-            starts = [isolated("spawn", first_result, model, make_feed(model), engine, settings) for _ in range(STARTS)]
+            starts = [
+                isolated("spawn", first_result, model, make_feed(model, settings), engine, settings)
+                for _ in range(STARTS)
+            ]
         except Exception:
             return "refused"
         seconds, added = np.median(starts, 0)
@@ -159,7 +165,7 @@ def startup_table(paths: list[Path], engines: tuple[Engine, ...], settings: Sett
 
 def main() -> int:
     arguments = parse_arguments()
-    settings = Settings(arguments.threads, arguments.precision, arguments.isa, arguments.fuse, arguments.baseline)
+    settings = Settings(**{option.name: getattr(arguments, option.name) for option in fields(Settings)})
     paths, engines = choose_models(arguments), field(settings)
     if not paths:
         sys.exit("no model matches")

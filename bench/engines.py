@@ -26,6 +26,8 @@ class Settings:
     isa: str | None = None
     fuse: str = "all"
     baseline: Path | None = None
+    batch: int = 1  # these two are for free dimensions
+    side: int = 320
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def open_lamina(path: Path, feed: Feed, precision: str, options: argparse.Namesp
 def race(path: Path, precision: str, options: argparse.Namespace) -> bool:
     """Prints a row, and says whether Lamina's results are right."""
     model = ModelFile(path)
-    feed = make_feed(model)
+    feed = make_feed(model, Settings())
     runs = [open_lamina(path, feed, precision, options), open_torch(path, feed, precision)]
     errors = [model.errors([run()], [model.oracle(feed)]).max() for run in runs]
     turns, end = [], time.perf_counter() + options.seconds

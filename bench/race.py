@@ -15,7 +15,6 @@ from .engines import LAMINA, Engine, Feed, Run, Settings
 TURN_SECONDS = 0.02
 MIN_TURNS = 5
 SPIN_SECONDS = 0.1  # longer than any engine's idle workers spin
-FREE_EXTENT = 320
 
 
 @dataclass
@@ -36,8 +35,10 @@ class Result:
         return np.divide(min(rivals, key=np.median), self.seconds[LAMINA.name])
 
 
-def _input_for(port: Port, nudged: bool) -> np.ndarray:
-    shape = [extent if extent > 0 else FREE_EXTENT if axis else 1 for axis, extent in enumerate(port.shape)]
+def _input_for(port: Port, settings: Settings, nudged: bool) -> np.ndarray:
+    shape = [
+        extent if extent > 0 else settings.side if axis else settings.batch for axis, extent in enumerate(port.shape)
+    ]
     if len(shape) != 4 or min(shape[1], shape[3]) > 3:
         return np.random.default_rng(0).uniform(0, 2, shape).astype(port.dtype)
     channels_last = shape[3] <= 3
@@ -48,8 +49,8 @@ def _input_for(port: Port, nudged: bool) -> np.ndarray:
     return np.broadcast_to(values if channels_last else values.transpose(2, 0, 1), shape).astype(port.dtype, order="C")
 
 
-def make_feed(model: ModelFile, nudged: bool = False) -> Feed:
-    return [_input_for(port, nudged) for port in model.inputs]
+def make_feed(model: ModelFile, settings: Settings, nudged: bool = False) -> Feed:
+    return [_input_for(port, settings, nudged) for port in model.inputs]
 
 
 def time_turn(run: Run, settings: Settings) -> float:
@@ -81,13 +82,13 @@ def _check(result: Result, model: ModelFile, feed: Feed, runs: dict[str, Run], s
     for name, run in runs.items():
         result.errors[name] = model.errors([run()], expected).max()
     if LAMINA.name in runs and settings.precision != "fast":
-        verdicts = model.judge([runs[LAMINA.name]()], [feed], [make_feed(model, nudged=True)])
+        verdicts = model.judge([runs[LAMINA.name]()], [feed], [make_feed(model, settings, nudged=True)])
         result.wrong = [f"{v.part} is off by {v.error:.2g}, over {v.limit:.2g}" for v in verdicts if not v.passed]
 
 
 def race(path: Path, engines: tuple[Engine, ...], settings: Settings, seconds: float, check: bool) -> Result:
     model = ModelFile(path)
-    feed, result, runs = make_feed(model), Result(model.kind), {}
+    feed, result, runs = make_feed(model, settings), Result(model.kind), {}
     for engine in engines:
         try:
             if path.suffix in engine.suffixes:

@@ -25,7 +25,8 @@ bool lm_conv_may_fuse(const lm_planner *planner, const lm_conv_pipeline *pipelin
         return pipeline->count + 1 < LM_MAX_FUSED_LAYERS;
     const int64_t bytes =
         next->y.in * next->x.in * next->groups * next->in_channels * lm_storage_bytes(last->output.storage);
-    return next->y.kernel > 1 && bytes >= (int64_t)lm_l2_cache_bytes() / 2;
+    /* A 1x1 layer needs no window, and so gains only where its input would leave the cache. */
+    return bytes >= (int64_t)lm_l2_cache_bytes() * (next->y.kernel > 1 ? 1 : 4) / 2;
 }
 
 bool lm_conv_gains_from_fusing(const lm_planner *planner, const lm_conv_pipeline *pipeline, const lm_conv *next) {
