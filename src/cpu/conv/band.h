@@ -10,11 +10,29 @@ typedef struct lm_sink {
     lm_encoding encoding;
 } lm_sink;
 
+/* A pipeline's input or output, where it is too large for the cache. Products fetch it a little ahead of its use. */
+typedef struct lm_stream {
+    lm_upcoming upcoming;
+    const char *end; /* NULL if it is not fetched */
+} lm_stream;
+
+enum { LM_INPUT_STREAM, LM_OUTPUT_STREAM };
+
+/* What lies before `at` is in use, and the next `bytes` come after it. */
+static inline void lm_stream_reach(lm_stream *stream, const char *at, int64_t bytes) {
+    if (!stream->end)
+        return;
+    stream->upcoming.next = stream->upcoming.next > at ? stream->upcoming.next : at;
+    stream->upcoming.end = at + lm_min(bytes, stream->end - at);
+}
+
 /* A layer on one thread and one batch item. */
 typedef struct lm_layer_run {
     const lm_conv *conv;
     const lm_step_run *run;
     struct lm_layer_run *before; /* the layer that fills the window, or NULL */
+    lm_stream *streams;
+    bool is_last;
     int64_t item;
     lm_range window;  /* the input rows that it holds */
     int64_t top_slot; /* where the first of them lies */
@@ -60,6 +78,13 @@ static inline int64_t lm_spread(int64_t bytes) {
 /* The size that cuts `count` items into even pieces of at most about `most`, in whole `unit`s. */
 static inline int64_t lm_even_piece(int64_t count, int64_t most, int64_t unit) {
     return lm_min(most, lm_round_up(lm_ceil_div(count, lm_ceil_div(count, most)), unit));
+}
+
+/* For lm_gemm: the stream that is further behind, unless the layer's own weights need fetching. */
+static inline lm_upcoming *lm_most_wanted(const lm_layer_run *layer) {
+    lm_upcoming *in = &layer->streams[LM_INPUT_STREAM].upcoming, *out = &layer->streams[LM_OUTPUT_STREAM].upcoming;
+    lm_upcoming *most = in->end - in->next > out->end - out->next ? in : out;
+    return most->next < most->end && !layer->conv->streams_weights ? most : NULL;
 }
 
 /* Sets the block's channels to strip `index` of all groups', and readies a product for it. */

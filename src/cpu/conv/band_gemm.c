@@ -49,6 +49,12 @@ static void multiply_block(const lm_band *band, lm_block at, lm_gemm *gemm, lm_e
             const int64_t group = strip ? strip / conv->strips : 0;
             group_end = (group + 1) * conv->strips;
             list_pixels(band, &at, group, pixel);
+            if (!conv->has_window)
+                lm_stream_reach(&layer->streams[LM_INPUT_STREAM], pixel[at.pixels - 1], conv->lookahead);
+            if (layer->is_last)
+                lm_stream_reach(&layer->streams[LM_OUTPUT_STREAM],
+                                lm_sink_rows(band->sink, &at).data + (is_direct ? at.pixels * band->sink->pixel : 0),
+                                conv->lookahead);
             if (conv->weight_shift)
                 sum_shifts(conv, *gemm, pixel, (int)at.pixels, excess);
             if (conv->gemm->prepare)
@@ -64,6 +70,7 @@ static void multiply_block(const lm_band *band, lm_block at, lm_gemm *gemm, lm_e
                                      conv->packed->remainders + conv->packed->first_remainder[strip + 1],
                                      conv->packed->main_sums + at.channel, layer->operand.zero,
                                      lm_band_scratch(band, conv->split_at)};
+        gemm->upcoming = lm_most_wanted(layer);
         conv->gemm->run(gemm, pixel, (int)at.pixels);
         if (!is_direct)
             lm_deliver(band, at, ending, gemm->out);

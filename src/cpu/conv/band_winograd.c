@@ -50,8 +50,9 @@ static void transform_outputs(const lm_band *band, lm_winograd products, lm_endi
 }
 
 /* With a stride of 2, the last four points along each side share their weights. */
-static void multiply_points(const lm_conv *conv, lm_gemm *gemm, int64_t *tap, const lm_winograd *input,
+static void multiply_points(const lm_layer_run *layer, lm_gemm *gemm, int64_t *tap, const lm_winograd *input,
                             const lm_winograd *products, int tiles, bool is_first_strip) {
+    const lm_conv *conv = layer->conv;
     const int64_t side = lm_winograd_points(input->size, input->stride), matrices = input->size + 2;
     const int64_t matrix_bytes = products->tile_stride * lm_conv_column_words(conv);
     const char *weights = gemm->weights, *row[LM_MAX_BLOCK_PIXELS];
@@ -64,6 +65,7 @@ static void multiply_points(const lm_conv *conv, lm_gemm *gemm, int64_t *tap, co
             if (conv->gemm->prepare && is_first_strip)
                 conv->gemm->prepare(gemm, row, tiles, (lm_rows){(char *)row[0], input->tile_stride});
             gemm->weights = weights + (lm_min(y, matrices - 1) * matrices + lm_min(x, matrices - 1)) * matrix_bytes;
+            gemm->upcoming = lm_most_wanted(layer);
             conv->gemm->run(gemm, row, tiles);
             if (!conv->gemm->prepare)
                 *tap += input->point_stride;
@@ -106,7 +108,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
             products.finish.scale += at.channel;
         gemm.initial = NULL;
         gemm.columns = (int)(padded / 4);
-        multiply_points(conv, &gemm, &tap, &input, &products, (int)count, strip == layer->strips.first);
+        multiply_points(layer, &gemm, &tap, &input, &products, (int)count, strip == layer->strips.first);
         transform_outputs(band, products, ending, tiles, at);
     }
 }

@@ -74,6 +74,8 @@ typedef struct lm_conv {
     bool is_tame;             /* its kernel can end integer sums as bytes */
     bool reaches_sink;        /* a depthwise layer's kernel does */
     int merged, weight_parts; /* as in lm_depthwise */
+    bool streams_weights;     /* they do not stay in the second cache */
+    int64_t lookahead;        /* of a pipeline's streams, in bytes */
     bool share_strips;        /* threads divide the strips instead of the rows */
     int64_t cycles;
 

@@ -5,6 +5,9 @@
 #include "cpu/conv/band.h"
 #include "graph/rounding.h"
 
+/* A tensor of fewer is likely to be in some cache already. */
+enum { FETCHED_LOOKAHEADS = 32 };
+
 static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink);
 
 static lm_plane input_row(const lm_layer_run *layer, int64_t y) {
@@ -123,8 +126,14 @@ static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink) {
     for (int64_t top = rows.first; top < rows.end; top += conv->band) {
         const int64_t height = lm_min(conv->band, rows.end - top), first = top * y->stride - y->pad;
         const lm_range needed = {first, first + lm_conv_span(y, lm_round_up(height, conv->tile))};
+        if (layer->is_last)
+            lm_stream_reach(&layer->streams[LM_OUTPUT_STREAM], sink->data + top * sink->row,
+                            lm_min(height * sink->row, 2 * conv->lookahead));
         const char *input =
             conv->has_window ? fill_window(layer, needed) : input_row(layer, lm_clamp(first, 0, y->in - 1)).data;
+        if (!layer->before && (conv->has_window || conv->method == LM_CONV_DEPTHWISE) && needed.end < y->in)
+            lm_stream_reach(&layer->streams[LM_INPUT_STREAM], input_row(layer, lm_max(needed.end, 0)).data,
+                            2 * conv->lookahead);
         methods[conv->method](&(lm_band){layer, input, {top, top + height}, sink});
     }
 }
@@ -154,14 +163,27 @@ static void quantise_by_range(lm_layer_run *layer) {
     layer->initial = (const char *)initial;
 }
 
+/* Pixels with wide gaps between them would bring in more that is not wanted than is. */
+static lm_stream stream_of(const lm_layer_run *layer, const lm_view *view, int64_t rows, int64_t pixel_bytes) {
+    const char *first = lm_view_data(layer->run, view) + layer->item * view->stride[LM_ITEM];
+    const int64_t bytes = rows * view->stride[LM_ROW];
+    const bool is_fetched = bytes >= FETCHED_LOOKAHEADS * layer->conv->lookahead &&
+                            view->stride[LM_PIXEL] >= pixel_bytes && view->stride[LM_PIXEL] <= 2 * pixel_bytes &&
+                            !layer->conv->share_strips;
+    return (lm_stream){{first, first}, is_fetched ? first + bytes : NULL};
+}
+
 static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, int64_t item, lm_range rows) {
     lm_layer_run layers[LM_MAX_FUSED_LAYERS], *layer = NULL;
+    lm_stream streams[2];
     for (int i = 0; i < pipeline->count; layer = &layers[i++]) {
         const lm_conv *conv = &pipeline->layers[i];
         const int64_t strips = conv->problem.groups * conv->strips;
         layers[i] = (lm_layer_run){.conv = conv,
                                    .run = run,
                                    .before = layer,
+                                   .streams = streams,
+                                   .is_last = i == pipeline->count - 1,
                                    .item = item,
                                    .window = {INT32_MIN, INT32_MIN},
                                    .strips = conv->share_strips ? lm_share(run, strips, 1) : (lm_range){0, strips},
@@ -176,6 +198,13 @@ static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, i
     const lm_view *view = &layer->conv->output_view;
     const lm_sink sink = {lm_view_data(run, view) + item * view->stride[LM_ITEM], 0, view->stride[LM_ROW],
                           view->stride[LM_PIXEL], layer->conv->output};
+    const lm_conv *first = layers[0].conv, *last = layer->conv;
+    streams[LM_INPUT_STREAM] =
+        stream_of(layers, &first->input_view, first->problem.y.in,
+                  first->problem.groups * first->problem.in_channels * lm_storage_bytes(first->input.storage));
+    streams[LM_OUTPUT_STREAM] =
+        stream_of(layer, view, last->problem.y.out,
+                  last->problem.groups * last->problem.out_channels * lm_storage_bytes(last->output.storage));
     produce(layer, rows, &sink);
 }
 

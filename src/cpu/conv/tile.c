@@ -47,7 +47,7 @@ static int64_t widest_strip(const lm_conv *conv, int lanes) {
 /* Weights that do not stay in the second cache are read again for each block, which must then be long. */
 static void size_block(const lm_planner *planner, lm_conv *conv, int lanes) {
     const int64_t cache = tuned(planner, conv, "block", (int64_t)lm_l2_cache_bytes()), rows = conv->gemm->tile_rows;
-    const bool streams = streams_weights(conv);
+    const bool streams = conv->streams_weights;
     const int64_t words = (int64_t)conv->taps * conv->words, folded = words / lm_conv_fold(conv);
     const int64_t transformed = 4 * lm_round_up(words - folded + lm_round_up(folded, lanes), lanes);
     conv->line_bytes =
@@ -191,6 +191,9 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
     for (int i = pipeline->count - 1; i >= 0; i--) {
         lm_conv *conv = &pipeline->layers[i];
         const lm_conv_problem *problem = &conv->problem;
+        conv->streams_weights = streams_weights(conv);
+        conv->lookahead = (int64_t)lm_l2_cache_bytes() / 8;
+
         conv->has_window = i > 0 || !reads_in_place(planner->kernels, conv);
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);

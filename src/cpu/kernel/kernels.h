@@ -65,6 +65,11 @@ static inline int64_t lm_split_part_bytes(int64_t bytes) {
     return (bytes / LM_VECTOR_BYTES + 3) * LM_VECTOR_BYTES;
 }
 
+/* Memory that will be wanted soon. */
+typedef struct lm_upcoming {
+    const char *next, *end;
+} lm_upcoming;
+
 /* Operands meet in 32-bit words: one float, or several integers whose products are summed. Word k of a row's tap t is
  * at row + tap[t] + 4k. Weights lie in panels of whole vectors of columns: see lm_panel_columns and lm_panel_offset. */
 typedef struct lm_gemm {
@@ -78,7 +83,8 @@ typedef struct lm_gemm {
     lm_finish finish;
     lm_rows out;
     lm_split split;
-    int64_t row_step; /* between most rows and the next */
+    int64_t row_step;      /* between most rows and the next */
+    lm_upcoming *upcoming; /* NULL, or what a kernel may fetch in place of its next weights, and advance */
     /* Floats that are not finite, or nearly so, cannot be paired. The caller sets the first, and `prepare` the second.
      */
     bool has_unpaired_weights, has_unpaired_rows;

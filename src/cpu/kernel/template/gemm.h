@@ -250,6 +250,11 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
     panel.words = words;
     panel.ahead_step = lm_clamp(WORDS_A_STEP * PANEL_VECTORS * VECTOR / tiles + 1, 4, MOST_AHEAD);
     panel.bounds = scale ? v_bounds(&gemm->finish) : (vbounds){0};
+    lm_upcoming *upcoming = gemm->upcoming;
+    panel.ahead = upcoming ? upcoming->next : NULL;
+    panel.ahead_end = upcoming ? upcoming->end : NULL;
+    if (upcoming)
+        panel.ahead_step = lm_min(MOST_AHEAD, 2 * LM_CACHE_LINE);
     for (int64_t column = 0; column < gemm->columns;) {
         const int width = lm_panel_columns(&shape, LANES, (int)(gemm->columns - column));
         panel.weights = gemm->weights + column * column_bytes;
@@ -257,8 +262,10 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
         panel.scale = scale ? scale + column : NULL;
         panel.excess = gemm->excess;
         panel.missing = lm_max(0, column + width - gemm->columns);
-        panel.ahead = panel.weights + width * column_bytes;
-        panel.ahead_end = panel.ahead + width * column_bytes;
+        if (!upcoming) {
+            panel.ahead = panel.weights + width * column_bytes;
+            panel.ahead_end = panel.ahead + width * column_bytes;
+        }
         char *out = gemm->out.data + (scale ? 1 : 4) * column;
         if (width == LANES)
             gemm_rows(operand, 1, &panel, row, rows, out);
@@ -270,6 +277,8 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
             gemm_rows(operand, MAX_VECTORS, &panel, row, rows, out);
         column += width;
     }
+    if (upcoming)
+        upcoming->next = panel.ahead;
 }
 
 static inline void gemm_float(const lm_gemm *gemm, const char *const *row, int rows) {
