@@ -159,8 +159,10 @@ double lm_cos(double x) {
 
 static double whole_power(double x, int exponent) {
     double power = 1;
-    for (int rest = abs(exponent); rest; rest >>= 1, x *= x)
+    for (int rest = abs(exponent); rest; rest >>= 1) {
         power *= rest & 1 ? x : 1;
+        x *= x;
+    }
     return exponent < 0 ? 1 / power : power;
 }
 
