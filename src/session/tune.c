@@ -163,7 +163,9 @@ static lamina_status explore_gpu(search *self) {
     if (!count)
         return LAMINA_OK;
     double share;
+    const double first_run_us = self->holder.run_us; /* some drivers finish compiling then, once */
     LM_TRY(gpu_share(self, &share));
+    self->planning_us -= fmax(0, first_run_us - self->holder.run_us);
     const double turn_us = 2 * LM_RUNS_PER_TURN * self->holder.run_us;
     const double race_us =
         3 * self->planning_us + fmax(LM_DECISIVE_TURNS * turn_us, fmin(MOST_TURNS * turn_us, self->budget_us / 20));
