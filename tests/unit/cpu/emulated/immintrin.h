@@ -127,7 +127,7 @@ EMULATE_DOT(emulated_dpwssd_256, __m256i, int16_t, int16_t)
 /* AMX; see tiles.c. */
 void _tile_loadconfig(const void *config);
 void _tile_release(void);
-void _tile_loadd(int tile, const void *from, int64_t stride);
-void _tile_stored(int tile, void *to, int64_t stride);
+void _tile_loadd(int index, const void *from, int64_t stride);
+void _tile_stored(int index, void *to, int64_t stride);
 void _tile_dpbusd(int sums, int a, int b);
 void _tile_dpbf16ps(int sums, int a, int b);
