@@ -47,7 +47,7 @@ def _import_lamina(name: str, build: Path) -> ModuleType:
     return module
 
 
-def _import_openvino() -> ModuleType:
+def import_openvino() -> ModuleType:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     sys.modules["openvino_telemetry"] = None  # older releases ignore the variable, but run without this package
     return importlib.import_module("openvino")
@@ -108,7 +108,7 @@ def _open_litert(litert: ModuleType, model: ModelFile, feed: Feed, settings: Set
 
 BOTH = (".onnx", ".tflite")
 LAMINA = Engine("Lamina", BOTH, partial(_import_lamina, "lamina", BUILD), (_open_lamina,))
-OPENVINO = Engine("OpenVINO", BOTH, _import_openvino, (_open_openvino,))
+OPENVINO = Engine("OpenVINO", BOTH, import_openvino, (_open_openvino,))
 PEERS = (
     Engine("ONNX Runtime", (".onnx",), partial(importlib.import_module, "onnxruntime"), (_open_ort,)),
     OPENVINO,

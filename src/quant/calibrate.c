@@ -10,10 +10,11 @@ enum { LONGEST_CHAIN = 8, MOST_OPERANDS = 3, POINTS = LM_SIDES * LM_BINS };
 
 /* How much more clipping counts than the samples show: other inputs go further, and a result's extremes are its point.
  */
-#define body_caution 4
-#define head_caution 100
+static const double body_caution = 16, head_caution = 100;
 /* A head whose part would get less than this share of the steps is left in float. */
 static const float least_share_of_steps = 1.0f / 8;
+/* Its sigmoid is 0.993. */
+static const float surest_logit = 5;
 
 typedef struct calibrator {
     lm_network *network;
@@ -69,6 +70,9 @@ static lamina_status response_of(calibrator *self, const lm_tensor *tensor, cons
     LM_NEW(&self->scratch, centres, POINTS);
     for (int i = 0; i < POINTS; i++)
         centres[i] = i < LM_BINS ? lm_bin_centre(i) : -lm_bin_centre(i - LM_BINS);
+    const float ignored_below = self->network->facts[tensor->id].ignored_below;
+    for (int i = LM_BINS; i < POINTS && ignored_below > 0; i++)
+        centres[i] = fmaxf(centres[i], -ignored_below);
     chain found = {
         {tensor}, {{.name = tensor->name, .type = LAMINA_FLOAT32, .shape = LM_SHAPE(POINTS), .data = centres}}, 1};
     for (int i = 0; i < found.count; i++)
@@ -177,11 +181,17 @@ static bool feeds_head(const lm_network *network, const lm_tensor *tensor) {
     return feeds;
 }
 
+static bool is_scored(const lm_network *network, const lm_tensor *tensor) {
+    const lm_node *reader = lm_sole_reader(&network->uses, tensor);
+    return reader && reader->op == LM_OP_SIGMOID && lm_facts_of(network, reader)->in_head;
+}
+
 /* `next` links the group's tensors, from `root` to -1. */
 static lamina_status encode_group(calibrator *self, int root, const int *next, lm_affine *encoding) {
     const lm_network *network = self->network;
     const lm_int8_form form = network->facts[root].form;
     lm_range_costs *costs = NULL;
+    bool gives_scores = false;
     *encoding = self->is_fixed[root] && form.scale > 0 ? (lm_affine){form.scale, form.zero} : (lm_affine){1, 0};
     lm_arena_reset(&self->scratch);
     for (int id = root; id >= 0; id = next[id]) {
@@ -192,6 +202,7 @@ static lamina_status encode_group(calibrator *self, int root, const int *next, l
         if (!costs)
             LM_NEW(&self->scratch, costs, 1);
         LM_TRY(response_of(self, tensor, &response));
+        gives_scores |= is_scored(network, tensor);
         lm_range_costs_add(costs, self->histograms[id], response,
                            feeds_head(network, tensor) ? head_caution : body_caution);
     }
@@ -200,6 +211,8 @@ static lamina_status encode_group(calibrator *self, int root, const int *next, l
     float low = -costs->reach[LM_NEGATIVE], high = costs->reach[LM_POSITIVE];
     if (!self->is_fixed[root]) /* an input keeps its whole range: for a photo, that is a step for each grey level */
         lm_least_costly_range(costs, network->rules.symmetric, &low, &high);
+    if (gives_scores && high < surest_logit) /* or no score could ever pass the best that calibration saw */
+        high = surest_logit;
     *encoding = lm_affine_of(low, high, network->rules.symmetric);
     return LAMINA_OK;
 }

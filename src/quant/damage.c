@@ -94,7 +94,7 @@ static lamina_status assess(assessor *self, const lm_weighted *layer, lm_probe_s
     double squares = 0;
     for (int i = 0; i < graph->output_count; i++)
         squares += distances[i].count ? pow(lm_distance_value(&distances[i]), 2) : 0;
-    *damage = sqrt(squares / graph->output_count);
+    *damage = sqrt(squares / (double)lm_max(graph->output_count, 1));
     return LAMINA_OK;
 }
 

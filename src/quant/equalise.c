@@ -1,166 +1,68 @@
-/* A tensor has one scale, so a channel of small values gets few steps. Where only operators that commute with a
- * positive factor lie between layers, the layers before can enlarge such a channel and those after can undo that. */
+/* A tensor has one scale, so a channel of small values gets few steps. The layers that make such a channel can enlarge
+ * it, and those that read it can undo that. */
 #include <math.h>
 
-#include "graph/decode.h"
+#include "quant/channels.h"
+#include "quant/gates.h"
+#include "quant/linear.h"
 #include "quant/probe.h"
-#include "quant/sets.h"
 
-/* Tensors whose channels must all be scaled alike. */
-typedef struct family {
-    bool barred;
-    int64_t channels;
-    int axis;
-    bool mixes;   /* some layer sums several of its channels, and so pays for the factors in its weights' precision */
-    float *share; /* by channel: the most that it takes of the range of any tensor or shared weight scale */
-} family;
+/* Room for other inputs to go further than those seen: a factor, and a share that shrinks as more values are seen. */
+static const float headroom = 1.25f, doubt = 4;
+/* Before a gate, the range reaches this many times as far above zero as below. */
+static const float gate_skew = 1.5f;
+/* How much of a factor is applied where the readers' weights pay for it. */
+static const float mixed_power = 0.75f;
+/* A gate earns its multiplication if its readers' noise falls by this share of their signal's power. */
+static const double worthwhile_noise = 3e-4;
 
-typedef struct extremes {
-    float *low, *high; /* by channel */
-    int64_t count;     /* values seen in each */
-} extremes;
+typedef struct channel_values {
+    float low[2], high[2]; /* in the even and the odd samples */
+    double sum, squares;
+} channel_values;
+
+typedef struct tensor_values {
+    channel_values *channel;
+    int samples;
+    int64_t count; /* for each channel */
+    float reach;   /* the largest magnitude that matters */
+} tensor_values;
 
 typedef struct equaliser {
     lm_network *network;
     lm_arena arena;
-    int *parent;
-    family *families; /* by the id of the set */
-    extremes *seen;   /* by tensor id */
+    lm_channels channels;
+    tensor_values *seen; /* by tensor id */
+    float *factors;      /* room for any tensor's */
 } equaliser;
 
-static family *family_of(equaliser *self, const lm_tensor *tensor) {
-    return &self->families[lm_set_of(self->parent, tensor->id)];
+static int channel_count(const equaliser *self, const lm_tensor *tensor) {
+    return self->channels.of[tensor->id].count;
 }
 
-static bool is_gate(const lm_tensor *tensor) {
-    return tensor->producer && (tensor->producer->op == LM_OP_SIGMOID || tensor->producer->op == LM_OP_HARD_SIGMOID);
-}
-
-/* No channel grows past its tensor's range, so a bound that zero lies within clips only what the range would. */
-static bool clips_around_zero(const lm_node *node) {
-    for (int i = 1; i <= 2; i++) {
-        const lm_tensor *bound = lm_input(node, i);
-        if (bound && (!bound->data || (i == 1 ? 1 : -1) * lm_tensor_real(bound, 0) > 0))
-            return false;
-    }
-    return true;
-}
-
-static bool keeps_channels(const lm_network *network, const lm_node *node, int axis) {
-    const lamina_shape *in = &node->input[0]->shape;
-    lm_pad pad;
-    unsigned reduced;
-    axis = axis < 0 ? in->rank - 1 : axis;
-    switch (node->op) {
-    case LM_OP_PAD:
-        return lm_only_moves(network, node) && node->input[1]->data && lm_pad_of(node, &pad) == LAMINA_OK &&
-               !pad.begin[axis] && !pad.end[axis];
-    case LM_OP_REDUCE_MEAN:
-        return lm_input(node, 1) && node->input[1]->data && lm_reduced_axes(node, &reduced) == LAMINA_OK &&
-               !(reduced & (1U << axis | 1));
-    default: return !lm_node_is(node, LM_OP_RESHAPES) || lm_shape_count(in) == in->dim[0] * in->dim[axis];
-    }
-}
-
-/* Whether scaling input `index` by channel, with its like, scales the node's result in the same way. */
-static bool carries_factors(const lm_network *network, const lm_node *node, int index) {
-    if (!lm_facts_of(network, node)->form.exists || !network->facts[node->input[index]->id].varies)
-        return false;
-    const bool same_rank = node->input[index]->shape.rank == node->output[0]->shape.rank;
-    switch (node->op) {
-    case LM_OP_ADD:
-    case LM_OP_SUB: return same_rank && !node->input[1 - index]->data;
-    case LM_OP_MUL:
-        return same_rank &&
-               (node->input[1 - index]->data || (is_gate(node->input[1 - index]) && !is_gate(node->input[index])));
-    case LM_OP_CLIP: return index == 0 && clips_around_zero(node);
-    case LM_OP_AVERAGE_POOL:
-    case LM_OP_GLOBAL_AVERAGE_POOL:
-    case LM_OP_GLOBAL_MAX_POOL:
-    case LM_OP_LEAKY_RELU:
-    case LM_OP_MAX_POOL:
-    case LM_OP_PAD:
-    case LM_OP_PRELU:
-    case LM_OP_REDUCE_MEAN:
-    case LM_OP_RELU:
-    case LM_OP_RESIZE: return index == 0;
-    default: return index == 0 && lm_node_is(node, LM_OP_RESHAPES);
-    }
-}
-
-static void claim(family *set, int64_t channels, int axis, int rank) {
-    set->barred |= set->channels && (set->channels != channels || (set->axis != axis && rank > 2));
-    if (!set->channels) {
-        set->channels = channels;
-        set->axis = axis;
-    }
-}
-
-/* A family's tensors are all made by layers or by nodes that carry factors, and all read by such. */
-static void check_node(equaliser *self, const lm_node *node) {
-    const lm_network *network = self->network;
-    const lm_weighted *layer = lm_facts_of(network, node)->layer;
-    bool made = layer;
-    for (int i = 0; i < node->input_count && !lm_node_is(node, LM_OP_READS_SHAPE); i++) {
-        if (!node->input[i])
-            continue;
-        family *set = family_of(self, node->input[i]);
-        const bool carries = carries_factors(network, node, i);
-        made |= carries;
-        if (layer && i == 0) {
-            claim(set, layer->groups * layer->ins, layer->channel_axis, node->input[0]->shape.rank);
-            set->mixes |= layer->ins > 1 || layer->scale_count == 1;
-        } else {
-            set->barred |= !carries || !set->channels || !keeps_channels(network, node, set->axis);
-        }
-    }
-    if (layer)
-        claim(family_of(self, node->output[0]), lm_weighted_channels(layer), layer->channel_axis,
-              node->output[0]->shape.rank);
-    for (int i = 0; i < node->output_count; i++) {
-        const lm_tensor *output = node->output[i];
-        if (!output)
-            continue;
-        family *set = family_of(self, output);
-        const lamina_shape *shape = &output->shape;
-        set->barred |= !made || network->uses.is_output[output->id] || shape->rank < 2 ||
-                       shape->dim[set->axis < 0 ? shape->rank - 1 : set->axis] != set->channels;
-    }
-}
-
-static lamina_status find_families(equaliser *self) {
-    const lm_graph *graph = self->network->graph;
-    LM_TRY(lm_sets_create(&self->arena, graph->tensor_count, &self->parent));
-    LM_NEW(&self->arena, self->families, graph->tensor_count);
-    for (int n = 0; n < graph->node_count; n++)
-        for (int i = 0; i < graph->nodes[n]->input_count; i++)
-            if (graph->nodes[n]->input[i] && carries_factors(self->network, graph->nodes[n], i))
-                lm_sets_join(self->parent, graph->nodes[n]->input[i]->id, graph->nodes[n]->output[0]->id);
-    for (int i = 0; i < graph->input_count; i++)
-        family_of(self, graph->inputs[i])->barred = true;
-    for (int n = 0; n < graph->node_count; n++)
-        check_node(self, graph->nodes[n]);
-    return LAMINA_OK;
-}
-
-static void widen_extremes(void *context, int id, const lamina_tensor *tensor) {
-    equaliser *self = context;
-    extremes *seen = &self->seen[id];
-    const family *set = &self->families[lm_set_of(self->parent, id)];
+static void add_values(void *context, int id, const lamina_tensor *tensor) {
+    const equaliser *self = context;
+    const lm_channel_span span = self->channels.of[id];
     const int64_t count = lm_shape_count(&tensor->shape);
-    const int64_t run = set->axis < 0 ? 1 : lm_shape_product(&tensor->shape, 2, tensor->shape.rank);
+    const int64_t run = span.axis < 0 ? 1 : lm_shape_product(&tensor->shape, 2, tensor->shape.rank);
     const float *values = tensor->data;
-    for (int64_t first = 0, channel = 0; first < count; first += run) {
-        float low = seen->low[channel], high = seen->high[channel];
+    const int half = self->seen[id].samples++ % 2;
+    for (int64_t first = 0, c = 0; first < count; first += run, c = c + 1 < span.count ? c + 1 : 0) {
+        channel_values *seen = &self->seen[id].channel[c];
+        float low = seen->low[half], high = seen->high[half];
+        double sum = 0, squares = 0;
         for (int64_t i = first; i < first + run; i++) {
             low = values[i] < low ? values[i] : low;
             high = values[i] > high ? values[i] : high;
+            sum += values[i];
+            squares += values[i] * values[i];
         }
-        seen->low[channel] = low;
-        seen->high[channel] = high;
-        channel = channel + 1 < set->channels ? channel + 1 : 0;
+        seen->low[half] = low;
+        seen->high[half] = high;
+        seen->sum += sum;
+        seen->squares += squares;
     }
-    seen->count += count / set->channels;
+    self->seen[id].count += count / span.count;
 }
 
 static lamina_status measure(equaliser *self) {
@@ -170,31 +72,84 @@ static lamina_status measure(equaliser *self) {
     LM_NEW(&self->arena, wanted, graph->tensor_count);
     LM_NEW(&self->arena, self->seen, graph->tensor_count);
     for (int id = 0; id < graph->tensor_count; id++) {
-        family *set = family_of(self, graph->tensors[id]);
-        const lm_node *reader = lm_sole_reader(&network->uses, graph->tensors[id]);
-        if (set->barred || !set->channels || (reader && (reader->op == LM_OP_RELU || reader->op == LM_OP_CLIP)))
-            continue;
-        wanted[id] = true;
-        LM_NEW(&self->arena, self->seen[id].low, set->channels);
-        LM_NEW(&self->arena, self->seen[id].high, set->channels);
-        if (!set->share)
-            LM_NEW(&self->arena, set->share, set->channels);
+        const lm_tensor *tensor = graph->tensors[id];
+        const lm_node *reader = lm_sole_reader(&network->uses, tensor);
+        for (int c = 0; c < channel_count(self, tensor); c++)
+            wanted[id] |= !lm_strand_of(&self->channels, tensor, c)->barred;
+        wanted[id] &= !reader || (reader->op != LM_OP_RELU && reader->op != LM_OP_CLIP);
+        if (wanted[id])
+            LM_NEW(&self->arena, self->seen[id].channel, channel_count(self, tensor));
     }
-    return lm_network_observe(network, wanted, network->samples->count, "equalising", widen_extremes, self);
+    return lm_network_observe(network, wanted, network->samples->count, "equalising", add_values, self);
 }
 
-/* Other inputs will go further than those seen, and the more so the fewer were seen. */
-static void add_tensor_shares(family *set, const extremes *seen, int64_t most_seen) {
-    float low = 0, high = 0;
-    for (int64_t c = 0; c < set->channels; c++) {
-        low = fminf(low, seen->low[c]);
-        high = fmaxf(high, seen->high[c]);
+/* The activation whose input the tensor is. */
+static bool feeds_gate(const equaliser *self, const lm_tensor *tensor, lm_gate *gate) {
+    const lm_uses *uses = &self->network->uses;
+    return lm_reader_count(uses, tensor) && lm_gate_of(self->network, lm_reader(uses, tensor, 0), gate) &&
+           gate->input == tensor;
+}
+
+/* Where a channel goes more than twice as far in one half of the samples as
+ * in the other, as those that stand for objects do, any channel may hold such a surprise. */
+static void add_shares(equaliser *self, const lm_tensor *tensor) {
+    tensor_values *seen = &self->seen[tensor->id];
+    lm_gate gate;
+    const bool gated = feeds_gate(self, tensor, &gate);
+    float surprise = 0;
+    for (int c = 0; c < channel_count(self, tensor); c++) {
+        float reach[2];
+        for (int half = 0; half < 2; half++) {
+            const float below = -seen->channel[c].low[half];
+            reach[half] = fmaxf(gated ? gate_skew * fminf(below, gate.shut_below) : below, seen->channel[c].high[half]);
+        }
+        self->factors[c] = fmaxf(reach[0], reach[1]);
+        seen->reach = fmaxf(seen->reach, self->factors[c]);
+        surprise = fmaxf(surprise, self->factors[c] - 2 * fminf(reach[0], reach[1]));
     }
-    const float margin = 1.25, least = fmaxf(1.0f / 256, 4 / sqrtf((float)most_seen));
-    for (int64_t c = 0; c < set->channels; c++) {
-        const float share = fmaxf(low < 0 ? seen->low[c] / low : 0, high > 0 ? seen->high[c] / high : 0);
-        set->share[c] = fmaxf(set->share[c], share * margin + least);
+    const float least = fmaxf(1.0f / 256, doubt / sqrtf((float)seen->count));
+    for (int c = 0; c < channel_count(self, tensor); c++) {
+        lm_strand *strand = lm_strand_of(&self->channels, tensor, c);
+        const float reach = self->factors[c] * headroom + surprise;
+        strand->share = fmaxf(strand->share, seen->reach > 0 ? reach / seen->reach + least : 1);
     }
+}
+
+static lamina_status add_gains(equaliser *self, const lm_weighted *layer) {
+    const lm_tensor *input = layer->node->input[0];
+    float *row;
+    LM_NEW(&self->arena, row, lm_weighted_depth(layer));
+    for (int64_t out = 0; out < lm_weighted_channels(layer) && channel_count(self, input) == layer->groups * layer->ins;
+         out++) {
+        lm_weighted_row(layer, out, row);
+        for (int64_t in = 0; in < layer->ins; in++)
+            lm_strand_of(&self->channels, input, out / layer->outs * layer->ins + in)->gain +=
+                lm_dot(row + in * layer->taps, row + in * layer->taps, layer->taps);
+    }
+    return LAMINA_OK;
+}
+
+static float factor_for(const equaliser *self, const lm_strand *strand) {
+    if (strand->barred || !(strand->share > 0))
+        return 1;
+    const float factor = powf(fminf(strand->share, 1), strand->mixed ? mixed_power : 1);
+    const float steps =
+        self->network->rules.symmetric ? INT8_MAX : UINT8_MAX; /* a gate's factors are int8 themselves */
+    return strand->gated ? ceilf(factor * steps) / steps : factor;
+}
+
+static void weigh_gate(equaliser *self, const lm_gate *gate) {
+    const lm_tensor *result = gate->product->output[0];
+    const tensor_values *seen = &self->seen[result->id];
+    double saved = 0, signal = 0;
+    for (int c = 0; c < channel_count(self, result) && seen->count; c++) {
+        const lm_strand *strand = lm_strand_of(&self->channels, result, c);
+        const double mean = seen->channel[c].sum / (double)seen->count;
+        saved += strand->gain * (1 - 2 * pow(factor_for(self, strand), 2)) * pow(seen->reach / UINT8_MAX, 2) / 12;
+        signal += strand->gain * (seen->channel[c].squares / (double)seen->count - mean * mean);
+    }
+    for (int c = 0; c < channel_count(self, result); c++)
+        lm_strand_of(&self->channels, result, c)->wanted |= saved > worthwhile_noise * signal;
 }
 
 static float largest_weight(const lm_weighted *layer, int64_t channel) {
@@ -204,51 +159,81 @@ static float largest_weight(const lm_weighted *layer, int64_t channel) {
     return largest;
 }
 
-static void add_weight_shares(family *set, const lm_weighted *layer) {
-    float largest = 0;
-    for (int64_t c = 0; c < set->channels; c++)
-        largest = fmaxf(largest, largest_weight(layer, c));
-    for (int64_t c = 0; c < set->channels && largest > 0; c++)
-        set->share[c] = fmaxf(set->share[c], largest_weight(layer, c) / largest);
+/* Returns whether any is not 1. */
+static bool list_factors(equaliser *self, const lm_tensor *tensor) {
+    bool any = false;
+    for (int c = 0; c < channel_count(self, tensor); c++)
+        any |= (self->factors[c] = lm_strand_of(&self->channels, tensor, c)->factor) != 1;
+    return any;
 }
 
-static void rescale(equaliser *self, int root) {
+/* Under one weight scale, a channel's weights must not outgrow the others' either. */
+static void rescale(equaliser *self, lm_weighted *layer) {
+    const int64_t channels = lm_weighted_channels(layer);
+    float largest = 0;
+    if (list_factors(self, layer->node->input[0]))
+        lm_weighted_scale_inputs(layer, self->factors);
+    for (int64_t c = 0; c < channels && layer->scale_count == 1; c++)
+        largest = fmaxf(largest, largest_weight(layer, c));
+    for (int64_t c = 0; c < channels; c++) {
+        lm_strand *strand = lm_strand_of(&self->channels, layer->node->output[0], c);
+        if (largest > 0)
+            strand->share = fmaxf(strand->share, largest_weight(layer, c) / largest);
+        if (!strand->settled && (strand->wanted || !strand->gated))
+            strand->factor = factor_for(self, strand);
+        strand->settled = true;
+        lm_weighted_scale_output(layer, c, 1 / strand->factor, 0);
+    }
+}
+
+static lamina_status unscale_gates(equaliser *self) {
     lm_network *network = self->network;
-    family *set = &self->families[root];
-    int64_t most_seen = 1;
-    for (int id = 0; id < network->graph->tensor_count; id++)
-        if (self->seen[id].count && lm_set_of(self->parent, id) == root)
-            most_seen = lm_max(most_seen, self->seen[id].count);
-    for (int id = 0; id < network->graph->tensor_count; id++) {
-        const lm_weighted *maker = network->facts[id].layer;
-        if (lm_set_of(self->parent, id) != root)
-            continue;
+    lm_graph *graph = network->graph;
+    const lm_graph before = *graph;
+    lm_gate *gates; /* by node: the activation that it begins */
+    LM_NEW(&self->arena, gates, before.node_count);
+    for (int n = 0; n < before.node_count; n++) {
+        lm_gate gate;
+        if (lm_gate_of(network, before.nodes[n], &gate) &&
+            before.nodes[n] == (gate.opener ? gate.opener : gate.product))
+            gates[n] = gate;
+    }
+    graph->nodes = NULL;
+    graph->node_count = 0;
+    for (int n = 0; n < before.node_count; n++) {
+        const lm_tensor *input = gates[n].input;
+        if (input && list_factors(self, input)) {
+            network->facts[input->id].ignored_below = self->seen[input->id].reach / gate_skew;
+            LM_TRY(lm_gate_unscale(network, &gates[n], self->channels.of[input->id].axis, self->factors));
+        }
+        LM_TRY(lm_graph_add_node(graph, before.nodes[n]));
+    }
+    return lm_uses_find(graph, graph->arena, &network->uses);
+}
+
+static lamina_status equalise(equaliser *self) {
+    lm_network *network = self->network;
+    const lm_graph *graph = network->graph;
+    lm_gate gate;
+    LM_TRY(lm_channels_find(network, &self->arena, &self->channels));
+    LM_NEW(&self->arena, self->factors, self->channels.count);
+    LM_TRY(measure(self));
+    for (int id = 0; id < graph->tensor_count; id++)
         if (self->seen[id].count)
-            add_tensor_shares(set, &self->seen[id], most_seen);
-        if (maker && maker->scale_count == 1)
-            add_weight_shares(set, maker);
-    }
-    for (int64_t c = 0; c < set->channels; c++)
-        set->share[c] = set->share[c] > 0 ? powf(fminf(set->share[c], 1), set->mixes ? 0.75 : 1) : 1;
-    for (lm_weighted *layer = network->layers; layer < network->layers + network->layer_count; layer++) {
-        if (family_of(self, layer->node->input[0]) == set)
-            lm_weighted_scale_inputs(layer, set->share);
-        for (int64_t c = 0; c < set->channels && family_of(self, layer->node->output[0]) == set; c++)
-            lm_weighted_scale_output(layer, c, 1 / set->share[c], 0);
-    }
+            add_shares(self, graph->tensors[id]);
+    for (int i = 0; i < network->layer_count; i++)
+        LM_TRY(add_gains(self, &network->layers[i]));
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (self->seen[id].count && feeds_gate(self, graph->tensors[id], &gate))
+            weigh_gate(self, &gate);
+    for (int i = 0; i < network->layer_count; i++)
+        rescale(self, &network->layers[i]);
+    return unscale_gates(self);
 }
 
 lamina_status lm_network_equalise(lm_network *network) {
     equaliser self = {.network = network};
-    lamina_status status = find_families(&self);
-    if (status == LAMINA_OK)
-        status = measure(&self);
-    for (int i = 0; i < network->layer_count && status == LAMINA_OK; i++) {
-        const int root = lm_set_of(self.parent, network->layers[i].node->output[0]->id);
-        if (self.families[root].share)
-            rescale(&self, root);
-        self.families[root].share = NULL;
-    }
+    const lamina_status status = equalise(&self);
     lm_arena_free(&self.arena);
     return status;
 }

@@ -19,6 +19,7 @@ typedef struct lm_facts {
     lm_weighted *layer;
     lm_int8_form form;
     bool in_head;
+    float ignored_below; /* if set, values further below zero than this make no difference */
     lm_affine encoding;
 } lm_facts;
 

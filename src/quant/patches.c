@@ -64,6 +64,7 @@ lamina_status lm_patches_choose(lm_patches *self, int64_t wanted, lm_arena *aren
     for (int64_t sample = 0, first = 0; sample < self->samples; first = self->end[sample++]) {
         const lm_window *window = &windows[sample];
         const int64_t places = window->batch * product(window->out, window->rank), taken = self->end[sample] - first;
+        self->available += places;
         for (int64_t i = 0; i < taken; i++) { /* one from each of `taken` equal stretches */
             const int64_t from = i * places / taken, span = (i + 1) * places / taken - from;
             const int64_t place = from + (int64_t)(lm_random_bits(&random) % (uint64_t)span);

@@ -8,6 +8,7 @@ typedef struct lm_patches {
     const lamina_tensor *real, *stored; /* the input of each sample, in the two models */
     const lm_quant *quant;
     int samples;
+    int64_t available;     /* places, before any are chosen */
     int64_t count, length; /* of places; padded for lm_row_products */
     int64_t *end;          /* by sample: where its places end */
     int64_t *channel_step; /* by sample */

@@ -27,8 +27,8 @@ static lamina_status infer(lm_network *self, lm_graph **inferred) {
     for (int i = 0; i < graph->input_count; i++)
         (*inferred)->inputs[i]->shape = inputs[i].shape;
     LM_TRY(lm_graph_infer(*inferred));
-    /* Each node may get a tensor for its weights and one for its bias. */
-    LM_NEW(graph->arena, self->facts, graph->tensor_count + 2 * graph->node_count);
+    /* No stage adds more than three tensors for a node. */
+    LM_NEW(graph->arena, self->facts, graph->tensor_count + 3 * graph->node_count);
     for (int id = 0; id < graph->tensor_count; id++) {
         lm_tensor *tensor = graph->tensors[id];
         const lm_tensor *twin = (*inferred)->tensors[id];

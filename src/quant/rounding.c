@@ -9,7 +9,8 @@
 #include "graph/rounding.h"
 #include "quant/linear.h"
 
-enum { WIDEST_BLOCK = 288 };
+/* On the small maps of late layers, the regression would learn the samples themselves, so there v stays w. */
+enum { WIDEST_BLOCK = 288, FEWEST_PLACES_TO_REFIT = 8192 };
 
 typedef struct rounder {
     lm_weighted *layer;
@@ -37,24 +38,25 @@ static void fit_block(rounder *self, int64_t group, int64_t first, int size) {
         lm_patches_gather(patches, group, first + i, self->layer->bias, self->seen + i * length,
                           self->missed + i * length, &self->seen_mean[at + i], &self->missed_mean[at + i]);
     lm_row_products(self->seen, self->seen, size, length, factor);
-    lm_row_products(self->seen, self->missed, size, length, self->cross);
     /* The ridge grows as places become few, and lets no input count for less than its own rounding noise. */
     float trace = 0;
     for (int i = 0; i < size; i++)
         trace += factor[i * size + i];
     const float noise = self->input_scale * self->input_scale / 12 * (float)patches->count;
-    const float ridge = trace / (float)size * (float)(1e-3 + 0.1 * size / (float)patches->count) + noise * 1;
+    const float ridge = trace / (float)size * (1e-3f + 0.1f * (float)size / (float)patches->count) + noise;
     for (int i = 0; i < size; i++)
         self->importance[at + i] = factor[i * size + i] += ridge;
     lm_cholesky(factor, size, ridge);
-    const float amount = 1;
+    if (patches->available < FEWEST_PLACES_TO_REFIT)
+        return;
+    lm_row_products(self->seen, self->missed, size, length, self->cross);
     for (int64_t out = 0; out < self->layer->outs; out++) {
         float *target = self->targets + (group * self->layer->outs + out) * self->depth + first;
         for (int i = 0; i < size; i++)
             self->vector[i] = lm_dot(self->cross + i * size, target, size);
         lm_cholesky_solve(factor, size, self->vector);
         for (int i = 0; i < size; i++)
-            target[i] += amount * self->vector[i];
+            target[i] += self->vector[i];
     }
 }
 

@@ -77,7 +77,10 @@ static lamina_status keep_named_layers(quantizer *self) {
         while (!whole && rest)
             LM_TRY(keep_in_float(&self->network, strsep(&rest, ","), true, &found));
     }
-    return LAMINA_OK;
+    for (int i = 0; i < self->network.layer_count; i++)
+        if (!self->network.layers[i].stays_float)
+            return LAMINA_OK;
+    return lm_fail(LAMINA_ERROR_ARGUMENT, "--keep-float leaves no layer to quantise");
 }
 
 /* Replaces the result by one that leaves the first `floated` layers of the ranking in float. */

@@ -252,6 +252,20 @@ static float step_of(const lm_node *node, const lm_tensor *output) {
                                                                                     : 0;
 }
 
+/* Among the node's outputs that lead to the graph's, and what lies `ahead` of them. */
+static lm_collapse coarsest_after(const lm_node *node, const lm_collapse *ahead) {
+    lm_collapse worst = {0};
+    for (int i = 0; i < node->output_count; i++) {
+        const lm_tensor *output = node->output[i];
+        if (!output || !ahead[output->id].tensor)
+            continue;
+        const lm_collapse own = {.tensor = output, .step = step_of(node, output)};
+        const lm_collapse coarser = own.step > ahead[output->id].step ? own : ahead[output->id];
+        worst = coarser.step >= worst.step ? coarser : worst;
+    }
+    return worst;
+}
+
 /* Carries the coarsest step back from each output, through whatever only moves or converts values. */
 lamina_status lm_find_collapsed_scores(lm_arena *arena, const lm_graph *graph, lm_collapse *collapse) {
     static const float coarsest_useful_step = 0.1f;
@@ -262,11 +276,9 @@ lamina_status lm_find_collapsed_scores(lm_arena *arena, const lm_graph *graph, l
     *collapse = (lm_collapse){0};
     for (int n = graph->node_count - 1; n >= 0; n--) {
         const lm_node *node = graph->nodes[n];
-        const lm_tensor *output = lm_output_of(node, 0);
-        if (!output || !ahead[output->id].tensor)
+        const lm_collapse worst = coarsest_after(node, ahead);
+        if (!worst.tensor)
             continue;
-        const lm_collapse own = {.tensor = output, .step = step_of(node, output)};
-        const lm_collapse worst = own.step > ahead[output->id].step ? own : ahead[output->id];
         const lm_op op = op_of(node);
         if ((op == LM_OP_SIGMOID || op == LM_OP_SOFTMAX) && worst.step > fmaxf(coarsest_useful_step, collapse->step))
             *collapse = worst;

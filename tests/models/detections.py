@@ -78,3 +78,9 @@ def map50(detections, truths):
         precision = np.cumsum(right) / np.arange(1, len(right) + 1)
         precisions.append(np.maximum.accumulate(precision[::-1])[::-1][right].sum() / count)
     return 100 * np.mean(precisions)
+
+
+def agreement_f1(detections, others):
+    """From a list of each for every picture. Boxes agree when they have one class and overlap by half."""
+    matched = sum(_hits(found, other).sum() for found, other in zip(detections, others, strict=True))
+    return 2 * matched / sum(map(len, [*detections, *others]))
