@@ -9,7 +9,7 @@
 #define NO_DELEGATES "use --host with --delegate to measure a board's NPU, or `lamina estimate` to predict one"
 #define NO_TUNING "Lamina has no such setting"
 #define REFUSED_FLAGS(X) \
-    X(use_gpu, "false", NO_DELEGATES) \
+    X(use_gpu, "false", "use --device opencl or --device cuda") \
     X(use_nnapi, "false", NO_DELEGATES) \
     X(use_hexagon, "false", NO_DELEGATES) \
     X(use_coreml, "false", NO_DELEGATES) \
