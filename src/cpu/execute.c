@@ -27,6 +27,7 @@ static void run_steps(void *argument, int member) {
                        .base = segment->layout.base,
                        .scratch =
                            state->memory->arena + segment->tensor_bytes + (size_t)member * segment->scratch_bytes,
+                       .scratch_stride = segment->scratch_bytes,
                        .thread = member,
                        .team = team};
     const bool timed = state->timed && member == 0;

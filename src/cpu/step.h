@@ -8,8 +8,9 @@
 /* One thread's part in a run. */
 typedef struct lm_step_run {
     const lm_kernels *kernels;
-    char *const *base; /* by buffer */
-    char *scratch;     /* this thread's own, aligned to a cache line */
+    char *const *base;     /* by buffer */
+    char *scratch;         /* this thread's own, aligned to a cache line */
+    size_t scratch_stride; /* to the next thread's */
     int thread, threads;
     lm_team *team;
 } lm_step_run;

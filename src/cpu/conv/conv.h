@@ -79,8 +79,9 @@ typedef struct lm_conv {
     bool share_strips;        /* threads divide the strips instead of the rows */
     int64_t cycles;
 
-    /* Byte offsets in a thread's scratch. Only the window and the scales outlast a band. */
-    size_t window_at, scales_at, sums_at, finished_at, chained_at, chain_at, transformed_at, products_at, split_at;
+    /* Byte offsets in a thread's scratch. Only the first three outlast a band. */
+    size_t window_at, scales_at, range_at, sums_at, finished_at, chained_at, chain_at, transformed_at, products_at,
+        split_at;
 
     /* Packed constants. Arrays have a value per output channel. */
     const lm_packed_weights *packed;

@@ -138,20 +138,34 @@ static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink) {
     }
 }
 
-/* Every thread finds the whole item's range, which costs less than agreeing on it. */
-static void quantise_by_range(lm_layer_run *layer) {
-    const lm_conv *conv = layer->conv;
+/* `rows` are counted through all items. */
+static void widen_range(const lm_conv *conv, const lm_step_run *run, lm_range rows, float range[2]) {
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t channels = problem->groups * problem->in_channels, outputs = problem->groups * problem->out_channels;
-    float range[2] = {0, 0};
-    lm_layer_run reader = *layer;
-    for (int64_t y = 0; y < (problem->has_one_range ? problem->items : 1) * problem->y.in; y++) {
-        reader.item = problem->has_one_range ? y / problem->y.in : layer->item;
+    const int64_t channels = problem->groups * problem->in_channels;
+    lm_layer_run reader = {.conv = conv, .run = run};
+    for (int64_t y = rows.first; y < rows.end; y++) {
+        reader.item = y / problem->y.in;
         const lm_plane row = input_row(&reader, y % problem->y.in);
         const bool is_flat = row.row == channels * row.column;
-        layer->run->kernels->widen_range(range, (lm_rows){row.data, row.row}, is_flat ? 1 : problem->x.in,
-                                         is_flat ? problem->x.in * channels : channels);
+        run->kernels->widen_range(range, (lm_rows){row.data, row.row}, is_flat ? 1 : problem->x.in,
+                                  is_flat ? problem->x.in * channels : channels);
     }
+}
+
+/* Each thread looks at the rows that it has most likely just written, and shows the others what it found. */
+static void agree_on_range(const lm_conv *conv, const lm_step_run *run, float range[2]) {
+    widen_range(conv, run, lm_share(run, conv->problem.items * conv->problem.y.in, 1), range);
+    if (run->threads == 1)
+        return;
+    memcpy(run->scratch + conv->range_at, range, 2 * sizeof *range);
+    lm_team_barrier(run->team);
+    const char *first = run->scratch - (size_t)run->thread * run->scratch_stride + conv->range_at;
+    run->kernels->widen_range(range, (lm_rows){(char *)first, (int64_t)run->scratch_stride}, run->threads, 2);
+}
+
+static void quantise_by_range(lm_layer_run *layer, const float range[2]) {
+    const lm_conv *conv = layer->conv;
+    const int64_t outputs = conv->problem.groups * conv->problem.out_channels;
     lm_dynamic_range(range[0], range[1], &layer->operand.scale, &layer->operand.zero);
     float *scale = (float *)(layer->run->scratch + conv->scales_at);
     uint32_t *initial = (uint32_t *)scale + outputs;
@@ -173,7 +187,8 @@ static lm_stream stream_of(const lm_layer_run *layer, const lm_view *view, int64
     return (lm_stream){{first, first}, is_fetched ? first + bytes : NULL};
 }
 
-static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, int64_t item, lm_range rows) {
+static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, int64_t item, lm_range rows,
+                     const float range[2]) {
     lm_layer_run layers[LM_MAX_FUSED_LAYERS], *layer = NULL;
     lm_stream streams[2];
     for (int i = 0; i < pipeline->count; layer = &layers[i++]) {
@@ -191,7 +206,7 @@ static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, i
                                    .finish = conv->finish,
                                    .initial = conv->initial};
         if (conv->problem.arithmetic == LM_CONV_HYBRID)
-            quantise_by_range(&layers[i]);
+            quantise_by_range(&layers[i], range);
     }
     if (!layer)
         return;
@@ -213,9 +228,24 @@ void lm_conv_run(const lm_conv_pipeline *pipeline, const lm_step_run *run) {
     const int64_t height = last->problem.y.out, padded = lm_round_up(height, last->tile),
                   all = last->problem.items * padded;
     const lm_range share = last->share_strips ? (lm_range){0, all} : lm_share(run, all, last->tile);
+    /* Only a first layer can be hybrid. Phases of a transposed one would overwrite what they show each other. */
+    const lm_conv_problem *first = &pipeline->layers[0].problem;
+    const bool is_hybrid = first->arithmetic == LM_CONV_HYBRID,
+               has_one_range = first->has_one_range || first->items == 1;
+    const bool agrees = is_hybrid && has_one_range && first->node->op != LM_OP_CONV_TRANSPOSE;
+    float range[2] = {0, 0};
+    if (agrees)
+        agree_on_range(pipeline->layers, run, range);
     for (int64_t item = share.first / padded; item * padded < share.end; item++) {
         const lm_range rows = {lm_max(share.first - item * padded, 0), lm_min(share.end - item * padded, height)};
+        if (is_hybrid && !agrees) {
+            range[0] = range[1] = 0;
+            widen_range(pipeline->layers, run,
+                        has_one_range ? (lm_range){0, first->items * first->y.in}
+                                      : (lm_range){item * first->y.in, (item + 1) * first->y.in},
+                        range);
+        }
         if (rows.first < rows.end)
-            run_item(pipeline, run, item, rows);
+            run_item(pipeline, run, item, rows, range);
     }
 }

@@ -32,10 +32,13 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
     int64_t columns = conv->method == LM_CONV_WINOGRAD ? 48 : problem->out_channels <= 256 || conv->is_split ? 256 : 64;
     if (conv->method == LM_CONV_WINOGRAD)
         columns = tuned(planner, conv, "strip", columns);
-    if (conv->share_strips)
-        columns = lm_min(columns, problem->out_channels / (4 * (int64_t)threads));
     conv->strip_columns = lm_round_up(lm_max(columns, 1), panel);
-    /* The last strip takes a last vector along, so that strips part where panels do. */
+    if (conv->share_strips && problem->groups < threads) { /* as many equal ones for each thread */
+        const int64_t each = lm_ceil_div(problem->out_channels, threads);
+        const int64_t pieces = lm_max(each / conv->strip_columns, 1);
+        conv->strip_columns = lm_round_up(lm_ceil_div(each, pieces), lanes);
+    }
+    /* The last strip takes a last vector along, so that strips of whole panels part where the panels do. */
     conv->strips = lm_max(1, lm_ceil_div(problem->out_channels - lanes, conv->strip_columns));
 }
 
@@ -209,6 +212,7 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         if (!conv->has_window && conv->method == LM_CONV_DEPTHWISE)
             LM_NEW(planner->arena, conv->zeros, problem->x.in * conv->pixel_bytes);
         conv->window_at = reserve(&lasting, conv->window_rows * conv->row_bytes + overrun);
+        conv->range_at = reserve(&lasting, 2 * sizeof(float));
         conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
     }
     for (int i = 0; i < pipeline->count; i++) {
