@@ -55,10 +55,10 @@ static lamina_status open_stream(lm_output *output, const char *path) {
     const bool exists = stat(path, &info) == 0;
     const bool special = exists && !S_ISREG(info.st_mode); /* a device or a pipe must not be renamed over */
     LM_ALLOCATED(output->path = exists && !special ? realpath(path, NULL) : strdup(path));
-    if (!special && asprintf(&output->temporary, "%s.%d-%u.part", output->path, getpid(), serial++) < 0) {
-        output->temporary = NULL;
+    char *temporary = NULL;
+    if (!special && asprintf(&temporary, "%s.%d-%u.part", output->path, getpid(), serial++) < 0)
         return lm_out_of_memory();
-    }
+    output->temporary = temporary;
     output->stream = special ? fopen(path, "wbe") : fopen(output->temporary, "wbxe");
     if (!output->stream || (exists && !special && fchmod(fileno(output->stream), info.st_mode & ACCESSPERMS) != 0))
         return system_error(path);
