@@ -13,7 +13,8 @@ import numpy as np
 import onnx
 import torch
 
-from support import BUILD, FLOAT_TOLERANCE
+from support import BUILD, FLOAT_TOLERANCE, run_ort
+from support.halves import half_tolerance, with_halves
 from support.judge import ModelFile
 
 from .engines import LAMINA, Feed, Run, Settings
@@ -21,7 +22,7 @@ from .networks import NETWORKS, make_networks
 from .race import MIN_TURNS, make_feed, time_turn
 from .torch_network import forward_of
 
-TOLERANCES = {"default": FLOAT_TOLERANCE, "fast": 1e-2}
+PRECISIONS = ["default", "fast"]
 
 
 def _under_cuda_graph(model: onnx.ModelProto, feed: Feed, dtype: torch.dtype, layout: torch.memory_format) -> Run:
@@ -85,7 +86,9 @@ def race(path: Path, precision: str, options: argparse.Namespace) -> bool:
         turns.append([time_turn(run, Settings()) for run in runs])
     ours, theirs = np.transpose(turns) * 1e3
     low, ratio, high = np.percentile(theirs / ours, [25, 50, 75])
-    is_right = errors[0] <= TOLERANCES[precision]
+    rounded = run_ort(with_halves(onnx.load(path)), feed)
+    limit = half_tolerance(model.errors([rounded], [model.oracle(feed)]).max())
+    is_right = errors[0] <= (limit if precision == "fast" else FLOAT_TOLERANCE)
     cells = [path.stem.removesuffix("_float"), precision, f"{np.median(ours):.3f}", f"{np.median(theirs):.3f}"]
     cells += [
         f"{ratio:.2f} ({low:.2f}-{high:.2f})",
@@ -101,7 +104,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("make bench-gpu ARGS=", description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=names, default=names)
     parser.add_argument("--device", choices=["cuda", "opencl"], default="cuda")
-    parser.add_argument("--precision", nargs="+", choices=list(TOLERANCES), default=list(TOLERANCES))
+    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--budget", type=float, default=60, help="seconds of tuning for each row; 0 for none")
     parser.add_argument("--seconds", type=float, default=3, help="of racing for each row")
     options = parser.parse_args()

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from support import ROOT, assert_close, make_model, run_ort
+from support import ROOT, assert_close, make_model, relative_error, run_ort
+from support.halves import half_tolerance, with_halves
 from support.judge import is_yolo_head, yolo_rows
 from support.onnx_models import model_source, named
 
@@ -17,8 +18,6 @@ HERE = Path(__file__).parent
 sys.path += [str(ROOT), str(ROOT / "tests" / "random_graphs")]
 
 NETWORKS = ("mobilenet_v2", "ssd_mobilenet_v1", "yolov5n", "resnet18")
-# Of `--precision fast`, whose tensors have 11 bits.
-HALF_TOLERANCE = 1e-2
 
 
 def toolkit_headers():
@@ -57,8 +56,11 @@ def scores_apart(outputs):
 def check_on(device, model, feed, **options):
     """All of it runs on the GPU, and agrees with ONNX Runtime. Gives the steps."""
     outputs, steps = run_on(device, model, feed, **options)
-    tolerance = HALF_TOLERANCE if options.get("precision") == "fast" else None
-    assert_close(scores_apart(outputs), scores_apart(run_ort(model, feed)), tolerance)
+    expected, tolerance = scores_apart(run_ort(model, feed)), None
+    if options.get("precision") == "fast":
+        rounded = scores_apart(run_ort(with_halves(model), feed))
+        tolerance = half_tolerance(max(map(relative_error, rounded, expected)))
+    assert_close(scores_apart(outputs), expected, tolerance)
     assert [(step["op"], step["reason"]) for step in steps if step["unit"] != "gpu"] == []
     return steps
 
