@@ -34,12 +34,14 @@ enum { TILE = 3 };
 
 static void multiply_tile(const float *const *a, const float *const *b, int64_t length, float products[TILE][TILE]) {
     lanes sums[TILE][TILE] = {0};
-    for (int64_t k = 0; k < length; k += LM_ROW_MULTIPLE)
+    for (int64_t k = 0; k < length; k += LM_ROW_MULTIPLE) {
 #pragma GCC unroll 3
-        for (int i = 0; i < TILE; i++)
+        for (int i = 0; i < TILE; i++) {
 #pragma GCC unroll 3
             for (int j = 0; j < TILE; j++)
                 sums[i][j] += load(a[i] + k) * load(b[j] + k);
+        }
+    }
 #pragma GCC unroll 9
     for (int i = 0; i < TILE * TILE; i++)
         products[i / TILE][i % TILE] = total(sums[i / TILE][i % TILE]);

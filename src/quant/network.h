@@ -39,7 +39,7 @@ typedef struct lm_network {
 lamina_status lm_network_prepare(lm_network *self, const lm_graph *source, lm_arena *arena);
 
 /* Rescales channels between layers so that each fills its tensor's range. */
-lamina_status lm_network_equalise(lm_network *self);
+lamina_status lm_network_equalise(lm_network *network);
 
 /* Gives every tensor that can be int8 its encoding, and settles `integer_head`. */
 lamina_status lm_network_calibrate(lm_network *network);
@@ -49,7 +49,7 @@ lamina_status lm_network_calibrate(lm_network *network);
 lamina_status lm_network_assign(const lm_network *self, const lm_weighted *only, lm_arena *arena, bool **is_int8);
 
 /* Rounds the weights of each layer in turn, fitting them to what the int8 layers before it give. */
-lamina_status lm_network_fit(lm_network *self, const bool *is_int8);
+lamina_status lm_network_fit(lm_network *network, const bool *is_int8);
 
 /* A graph that can be run or written, in which tensors keep their ids. It points into the layers. */
 lamina_status lm_network_emit(const lm_network *network, const bool *is_int8, const lm_weighted *only, lm_arena *arena,
@@ -58,7 +58,7 @@ lamina_status lm_network_emit(const lm_network *network, const bool *is_int8, co
 void lm_emit_bias(const lm_weighted *layer, const float *bias, lm_node *node);
 
 /* For each int8 layer, the relative error of the model's results when it alone is int8, over `count` samples. */
-lamina_status lm_network_damage(const lm_network *self, const bool *is_int8, int count, double *damage);
+lamina_status lm_network_damage(const lm_network *network, const bool *is_int8, int count, double *damage);
 
 /* ---- Shared by the stages ---- */
 
