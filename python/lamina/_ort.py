@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -125,6 +126,9 @@ class InferenceSession(Engine):
         fuse: Fuse = "all",
         device: Device = "cpu",
     ) -> None:
+        names = [provider if isinstance(provider, str) else provider[0] for provider in providers or ()]
+        if device == "cpu" and (missing := [name for name in names if name not in get_available_providers()]):
+            warnings.warn(f"{missing[0]} is not available, so the CPU is used; `device` chooses a GPU", stacklevel=2)
         self._sess_options = sess_options or SessionOptions()
         if threads is None:
             threads = self._sess_options.intra_op_num_threads

@@ -186,3 +186,9 @@ def test_interpreter_stores_resizes_and_checks_its_tensors(path):
     twin.invoke()
     assert_close(twin.get_tensor(product), np.zeros_like(X), 0)
     assert_close(interpreter.get_signature_runner()(**FEED)["sum"], expected[1], 0)
+
+
+def test_a_provider_that_is_not_there_gives_a_warning():
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider is not available"):
+        session = lamina.InferenceSession("zoo:mobilenet_v2", providers=[("CUDAExecutionProvider", {})])
+    assert session.get_providers() == ["CPUExecutionProvider"]
