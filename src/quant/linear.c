@@ -42,7 +42,7 @@ static void multiply_tile(const float *const *a, const float *const *b, int64_t 
                 sums[i][j] += load(a[i] + k) * load(b[j] + k);
         }
     }
-#pragma GCC unroll 9
+#pragma GCC unroll 9 /* NOLINT(readability-misleading-indentation) */
     for (int i = 0; i < TILE * TILE; i++)
         products[i / TILE][i % TILE] = total(sums[i / TILE][i % TILE]);
 }
