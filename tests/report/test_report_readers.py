@@ -95,7 +95,9 @@ def test_layers_of_one_name_stay_apart(show):
     assert [us for *_, us in rows_of(show(SAMPLES["openvino_csv"].text.replace("c_to_x", "c")))] == [1500, 500]
 
 
-@pytest.mark.parametrize("name", ["perfcheck", "tflite_text", "pyvlova", "kneron_text", "kneron_html"])
+@pytest.mark.parametrize(
+    "name", ["perfcheck", "tflite_text", "pyvlova", "kneron_text", "kneron_html", "vela", "ncs_page"]
+)
 def test_of_several_reports_the_first_is_read(show, name):
     report = show(SAMPLES[name].text * 2)
     assert rows_of(report) == SAMPLES[name].layers and any("several reports" in note for note in report["notes"])

@@ -153,6 +153,10 @@ lamina_status lm_read_ncs_graph(lm_report *report, char *text, char *marker) {
     const char *model = lm_text_after(text, "Network Model");
     if (model)
         LM_ALLOCATED(report->model = lm_arena_substring(report->arena, model, strcspn(model, " \n")));
+    char *again = model ? strstr(model, "Network Model") : NULL;
+    if (again)
+        *again = 0;
+    LM_TRY(lm_read_note_more(report, again));
     report->total_us = 1e3 * lm_number_after(text, "Inference time");
     report->remainder = "rounding";
     box *boxes = NULL;

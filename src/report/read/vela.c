@@ -118,6 +118,10 @@ lamina_status lm_read_vela_layers(lm_report *report, char *text, char *marker) {
     /* The two files may be given as one. */
     char *summary = strstr(text, "accelerator_configuration"), *log = strstr(marker, "Network summary for"), *layers;
     const char *end = summary && summary > marker ? memrchr(marker, '\n', (size_t)(summary - marker)) : log;
+    const char *again = strstr(marker + 1, "NNG Operator,");
+    if (again && (!end || again < end))
+        end = memrchr(marker, '\n', (size_t)(again - marker));
+    LM_TRY(lm_read_note_more(report, again));
     LM_ALLOCATED(layers = lm_arena_substring(report->arena, text, end ? (size_t)(end - text) : strlen(text)));
     char *header = layers + (marker - text), *line = memrchr(layers, '\n', (size_t)(header - layers));
     if (lm_starts_with(header, "NNG Operator ") && isalpha((unsigned char)*lm_text_after(header, "Operator"))) {
