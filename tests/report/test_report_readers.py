@@ -73,6 +73,11 @@ def test_a_report_past_the_limit_is_refused(cli, saved):
     assert "256 MiB" in cli("show", path, status=1).stderr
 
 
+def test_an_event_whose_name_has_no_value_is_damaged(cli, saved):
+    path = saved('[{"name" "args": {}},\n{"dur": 1, "name": "a_kernel_time"}]')
+    assert "line 1: the JSON is damaged" in cli("show", path, status=1).stderr
+
+
 def test_a_table_that_is_cut_short_has_no_total(show):
     report = show(PERFCHECK[: PERFCHECK.index("5      to")])
     assert len(report["layers"]) == 4 and report["total_us"] is None and "may be missing" in report["notes"][0]

@@ -227,10 +227,11 @@ static void pool_batch(const region *r, tap_batch *batch, float *pooled) {
     int64_t c = 0;
     for (; c + 16 <= r->channels && !r->takes_max; c += 16) {
         four *held = (four *)(pooled + c), sum[] = {held[0], held[1], held[2], held[3]};
-        for (int i = 0; i < batch->count; i++)
+        for (int i = 0; i < batch->count; i++) {
 #pragma GCC unroll 4
             for (int v = 0; v < 4; v++)
                 sum[v] += batch->weight[i] * ((const four *)(batch->pixel[i] + c))[v];
+        }
 #pragma GCC unroll 4
         for (int v = 0; v < 4; v++)
             held[v] = sum[v];

@@ -44,7 +44,8 @@ static json_t *parse_unescaped(const char *start, const char *after_name, size_t
     char *name = line ? (char *)lm_text_after(line, "\"name\"") : NULL, *next_key = NULL;
     for (char *found = name; found && (found = strstr(found, after_name)); found++)
         next_key = found;
-    char *close = next_key && *name == '"' ? memrchr(name + 1, '"', (size_t)(next_key - name - 1)) : NULL;
+    char *close =
+        next_key && next_key > name && *name == '"' ? memrchr(name + 1, '"', (size_t)(next_key - name - 1)) : NULL;
     json_t *object = NULL;
     if (close) {
         json_error_t error;
