@@ -1,7 +1,7 @@
 # The libFuzzer targets, one per format. They need clang.
 target_compile_options(lamina_engine PRIVATE -fsanitize=fuzzer-no-link)
-# Coverage of the unrolled kernels would take minutes to compile and guide nothing.
-set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined,fuzzer-no-link)
+# Coverage of the kernels would guide nothing.
+set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 set(budgeted aligned_alloc lm_memory_available lm_node_evaluate lm_interpret lm_plan_find)
 list(TRANSFORM budgeted PREPEND LINKER:--wrap=)
 foreach(format onnx tflite npy)

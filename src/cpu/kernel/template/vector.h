@@ -8,7 +8,7 @@
 #include "cpu/kernel/kernels.h"
 #include "graph/rounding.h"
 
-#ifdef EMULATED /* the checker's build, which would take minutes to compile in the fast form */
+#if defined(EMULATED) || defined(ROLLED_UP) /* builds for checking, which would take minutes in the fast form */
 #define INLINE static inline
 #define LM_UNROLL
 #else
