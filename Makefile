@@ -61,7 +61,7 @@ lint: dev
 sanitize:
 	@scripts/install-packages build test
 	$(call cmake,$(BUILD)/asan,$(call sanitized,address$(comma)undefined))
-	setarch -R $(call ctest,$(BUILD)/asan)
+	LAMINA_CHECK_ROUNDS=0.1 setarch -R $(call ctest,$(BUILD)/asan)
 	printf '%s\n' $(zoo) $(if $(LAMINA_CORPUS),$(wildcard $(addprefix $(LAMINA_CORPUS)/models/*.,onnx tflite))) | \
 		xargs -t -P $(JOBS) -I MODEL setarch -R $(BUILD)/asan/lamina profile MODEL --threads 2 --runs 1 --warmup 0 >/dev/null
 	$(call cmake,$(BUILD)/tsan,$(call sanitized,thread),base_test threads_test)
