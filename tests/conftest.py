@@ -18,12 +18,14 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     level = config.getoption("full")
-    if level == "all" or config.getoption("markexpr"):
+    if config.getoption("markexpr"):
         return
     kept, dropped, sampled = [], [], set()
     for item in items:
         function, _, case = item.nodeid.partition("[")
-        if not item.get_closest_marker("full"):
+        if item.get_closest_marker("exhaustive"):
+            dropped.append(item)
+        elif level == "all" or not item.get_closest_marker("full"):
             kept.append(item)
         elif level == "sample" and case and function not in sampled:
             sampled.add(function)

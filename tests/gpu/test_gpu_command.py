@@ -83,12 +83,11 @@ def test_a_plan_too_large_for_the_device_is_refused(cli, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("model", ["zoo:mobilenet_v2"])
-def test_a_minute_of_tuning_beats_untuned(cli, model):
+def test_a_minute_of_tuning_beats_untuned(cli):
     """A variant is kept only if it wins beyond chance, in alternation with the untuned plan."""
 
     def report_of(verb, *flags):
-        return json.loads(cli(verb, model, *QUICK[:2], "--format", "json", *flags).stdout)
+        return json.loads(cli(verb, "zoo:mobilenet_v2", *QUICK[:2], "--format", "json", *flags).stdout)
 
     def kernels(report):
         return [layer["kernel"] for layer in report["layers"]]

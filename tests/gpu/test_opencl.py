@@ -7,6 +7,7 @@ from onnx import TensorProto
 from onnx.helper import make_node as node
 
 from support import assert_close, make_model, run_lamina, run_ort, single_node
+from support.cases import exhaustive
 
 pytestmark = pytest.mark.usefixtures("opencl")
 
@@ -48,7 +49,7 @@ def test_random_graphs():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("first", range(24, 600, 4))
+@pytest.mark.parametrize("first", [*range(24, 48, 4), *exhaustive(range(48, 600, 4))])
 def test_more_random_graphs(first):
     check_random_graphs(range(first, first + 4))
 

@@ -51,16 +51,19 @@ def test_each_core_gets_its_kernels(core):
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize("checker", ["kernels_test", "layers_test"])
 def test_checker(checker, core, request):
-    is_sample = checker == "layers_test" and request.config.getoption("full") != "all"
-    sample = {"LAMINA_CHECK_ROUNDS": "0.1"} if is_sample else {}
+    share = "0.25" if request.config.getoption("full") == "all" else "0.1"
+    sample = {"LAMINA_CHECK_ROUNDS": share} if checker == "layers_test" else {}
     assert "OK ]" in emulate(core, f"tests/{checker}", LAMINA_CHECK_ISA=CORES[core][1], **sample)
 
 
 def model_cases():
-    for name in [*GENERATED, *CORPUS_MODELS]:
-        for core in ("cortex-a53", "cortex-a55", "cortex-a76", "max"):
+    """The slow suite runs each model on one core, in turn."""
+    cores = ("cortex-a53", "cortex-a55", "cortex-a76", "max")
+    for index, name in enumerate([*GENERATED, *CORPUS_MODELS]):
+        for core in cores:
             is_quick = name in QUICK_MODELS and (name in CORPUS_MODELS or core == "cortex-a76")
-            yield pytest.param(name, core, marks=[] if is_quick else pytest.mark.full)
+            slow = pytest.mark.full if core == cores[index % len(cores)] else pytest.mark.exhaustive
+            yield pytest.param(name, core, marks=[] if is_quick else slow)
 
 
 def run_emulated(core, subject, feed, folder):

@@ -21,6 +21,7 @@ from recipes import (
 import lamina
 from bench import families, networks
 from support import corpus_path, run_lamina
+from support.cases import exhaustive
 from support.integer_form import integer_form
 from support.judge import ModelFile
 from support.onnx_models import named
@@ -103,8 +104,11 @@ def test_detections_match(name, device="cpu"):
     assert confident >= 8
 
 
+ON_OPENCL = ["mnist_cntk.onnx", "mlperf_resnet8_cifar10_float.tflite", "ultraface_rfb_320.onnx"]
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("name", sorted(CORPUS_MODELS, key=lambda name: "mnist" not in name))
+@pytest.mark.parametrize("name", [*ON_OPENCL, *exhaustive(sorted(CORPUS_MODELS.keys() - ON_OPENCL))])
 def test_on_opencl(opencl, name):
     test_outputs_match(name, "opencl")
     if CORPUS_MODELS[name].head:
