@@ -252,10 +252,12 @@ static void pair_shorts(lm_gemm *gemm, const char **row, int rows, lm_rows to) {
     pair_rows(LM_STORE_CENTRED_SHORT, gemm, row, rows, to);
 }
 
+/* The rates are 42 and 84 on a core of its own. While the core's other thread is busy, the extra instructions make
+ * these kernels slower than plain ones, so the rates given lie between, and only deep, wide layers are paired. */
 void lm_add_zen5(lm_kernels *kernels) {
-    kernels->paired_float = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_REAL, 40, paired_float);
+    kernels->paired_float = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_REAL, 34, paired_float);
     kernels->paired_float.prepare = pair_floats;
-    kernels->paired_short = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_CENTRED_SHORT, 84, gemm_short);
+    kernels->paired_short = (lm_gemm_kernel)GEMM_KERNEL(LM_STORE_CENTRED_SHORT, 72, gemm_short);
     kernels->paired_short.prepare = pair_shorts;
     kernels->paired_float.prepared_words = kernels->paired_short.prepared_words = lm_paired_words;
 }
