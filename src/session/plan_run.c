@@ -120,7 +120,8 @@ static lamina_status run_dynamic(lm_plan *plan, const lamina_tensor *inputs, lam
     }
     LM_TRY(run_head(plan, inputs));
     size_t bytes_held = 0;
-    for (lm_late_node *late = plan->late; late < plan->late + plan->late_count; late++) {
+    for (int index = 0; index < plan->late_count; index++) {
+        lm_late_node *late = &plan->late[index];
         const double started = plan->runtime->timed ? lm_now_us() : 0;
         LM_TRY(run_late(plan, late, &bytes_held));
         late->record.time_us = plan->runtime->timed ? lm_now_us() - started : late->record.time_us;

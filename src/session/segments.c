@@ -15,7 +15,8 @@ static lamina_status add_records(lm_segments *segments, const lm_segment *segmen
     int count;
     lm_step_record *records =
         segment->gpu ? lm_gpu_records(segment->gpu, &count) : lm_cpu_records(segment->cpu, &count);
-    for (lm_step_record *record = records; record < records + count; record++) {
+    for (int i = 0; i < count; i++) {
+        lm_step_record *record = &records[i];
         record->is_on_gpu = segment->gpu;
         if (reasons && (segment->cpu || record->transfer))
             record->reason = reasons[subject_of(record)->id];
