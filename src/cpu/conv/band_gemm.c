@@ -29,7 +29,7 @@ static void list_pixels(const lm_band *band, const lm_block *at, int64_t group, 
     const lm_conv_problem *problem = &conv->problem;
     const int64_t step = problem->x.stride * conv->pixel_bytes, row_step = problem->y.stride * conv->row_bytes;
     const char *row = band->input + (at->y - band->rows.first) * row_step +
-                      group * problem->in_channels * lm_storage_bytes(conv->operand.storage);
+                      group * problem->in_channels * lm_conv_operand_bytes(conv);
     for (int64_t i = 0, x = at->x; i < at->pixels; x = 0, row += row_step) {
         const int64_t end = lm_min(at->pixels, i + problem->x.out - x);
         const char *next = row + x * step;

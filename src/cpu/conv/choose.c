@@ -23,12 +23,8 @@ typedef struct candidates {
     int count;
 } candidates;
 
-static int64_t operand_bytes(const lm_conv *conv) {
-    return lm_storage_bytes(conv->operand.storage);
-}
-
 static int64_t words_of(const lm_conv *conv, int64_t elements) {
-    return lm_ceil_div(elements * operand_bytes(conv), 4);
+    return lm_ceil_div(elements * lm_conv_operand_bytes(conv), 4);
 }
 
 static int64_t tile_count(const lm_conv *conv) {
@@ -104,7 +100,7 @@ static double cycles_of(const candidates *list, const lm_conv *conv) {
     const int64_t words = lm_conv_column_words(conv) - (is_paired ? 2 : 0);
     const double tiles = (double)(problem->items * multiplied_rows(conv));
     const double macs = columns_paid(list, conv) * (double)(problem->groups * lm_conv_points(conv)) *
-                        (double)(4 * words) / (double)operand_bytes(conv);
+                        (double)(4 * words) / (double)lm_conv_operand_bytes(conv);
     const double multiplying = tiles * macs / conv->gemm->macs_per_cycle;
     const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / STREAMED_BYTES_PER_CYCLE;
     const double cycles =

@@ -164,6 +164,10 @@ static inline int lm_winograd_stride(const lm_conv *conv) {
     return (int)conv->problem.x.stride / lm_conv_fold(conv);
 }
 
+static inline int64_t lm_conv_operand_bytes(const lm_conv *conv) {
+    return lm_storage_bytes(conv->operand.storage);
+}
+
 /* Matrices that the weights make. */
 static inline int lm_conv_matrices(const lm_conv *conv) {
     return conv->method == LM_CONV_WINOGRAD ? (conv->tile + 2) * (conv->tile + 2) : 1;

@@ -14,10 +14,6 @@ static int64_t tuned(const lm_planner *planner, const lm_conv *conv, const char 
     return variant == 0 ? budget : variant == 1 ? budget / 3 : 3 * budget;
 }
 
-static int64_t operand_bytes(const lm_conv *conv) {
-    return lm_storage_bytes(conv->operand.storage);
-}
-
 static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone) {
     const lm_conv_problem *problem = &conv->problem;
     const int lanes = planner->kernels->lanes, threads = lm_team_size(planner->cpu->team);
@@ -26,7 +22,7 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
     /* Threads that divide the rows each read all the weights; those that divide the strips each read all the input. */
     const bool few_rows = problem->items * lm_ceil_div(problem->y.out, conv->tile) < 4 * (int64_t)threads;
     const bool heavy =
-        lm_conv_weight_bytes(conv) > 2 * pixels * problem->groups * problem->in_channels * operand_bytes(conv);
+        lm_conv_weight_bytes(conv) > 2 * pixels * problem->groups * problem->in_channels * lm_conv_operand_bytes(conv);
     conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
                          problem->groups * problem->out_channels >= threads * panel;
     int64_t columns = conv->method == LM_CONV_WINOGRAD ? 48 : problem->out_channels <= 256 || conv->is_split ? 256 : 64;
@@ -87,7 +83,7 @@ static void size_window(const lm_planner *planner, lm_conv *conv, int layers, co
                 lm_min(height, lm_round_up(1 + (int64_t)lm_l2_cache_bytes() / 32 / (4 * width * problem->groups), 2));
         return;
     }
-    conv->pixel_bytes = problem->groups * problem->in_channels * operand_bytes(conv);
+    conv->pixel_bytes = problem->groups * problem->in_channels * lm_conv_operand_bytes(conv);
     const bool in_vectors = conv->method != LM_CONV_GEMM && conv->merged <= 1 && lm_conv_fold(conv) == 1;
     if (in_vectors)
         conv->pixel_bytes = lm_round_up(conv->pixel_bytes, 4 * (int64_t)lanes);
@@ -160,8 +156,8 @@ static bool reads_in_place(const lm_kernels *kernels, const lm_conv *conv) {
                conv->input_view.stride[LM_PIXEL] >= 4 * problem->groups;
     return conv->method == LM_CONV_GEMM && lm_conv_is_pointwise(problem) && !conv->gemm->tile_lines &&
            !conv->is_split && conv->operand.storage == conv->input.storage && conv->operand.flip == conv->input.flip &&
-           conv->input_view.stride[LM_CHANNEL] == operand_bytes(conv) &&
-           problem->in_channels * operand_bytes(conv) == 4 * (int64_t)conv->words;
+           conv->input_view.stride[LM_CHANNEL] == lm_conv_operand_bytes(conv) &&
+           problem->in_channels * lm_conv_operand_bytes(conv) == 4 * (int64_t)conv->words;
 }
 
 /* Where neither side has gaps, a few pixels of bytes together fill whole vectors. */
