@@ -21,6 +21,7 @@ typedef struct lm_cpu {
 /* The answers that lm_lowering asks for. */
 bool lm_cpu_can_chain(const lm_node *node);
 bool lm_cpu_can_lead(const lm_node *node);
+lamina_type lm_cpu_byte_type(const lm_cpu *cpu);
 
 typedef struct lm_cpu_segment lm_cpu_segment;
 

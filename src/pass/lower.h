@@ -9,6 +9,7 @@ typedef struct lm_lowering {
      * nodes on a node's results as they appear. */
     bool (*can_chain)(const lm_node *node);
     bool (*can_lead)(const lm_node *node);
+    lamina_type byte_type; /* that it would rather have for quantised tensors, if any */
 } lm_lowering;
 
 /* `inputs` give types and shapes. In the result:

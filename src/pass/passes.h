@@ -15,6 +15,7 @@ typedef lamina_status lm_pass(lm_graph *graph, const lm_uses *uses, const lm_low
 lm_pass lm_absorb_readers;    /* scales, shifts, clamps and quantisation go into the node that feeds them */
 lm_pass lm_settle_encodings;  /* conversions that a node cannot make itself become nodes */
 lm_pass lm_sink_functions;    /* a function of one tensor goes after the slices that are taken of it */
+lm_pass lm_prefer_sign;       /* 8-bit tensors take the sign that the back end multiplies */
 lm_pass lm_build_tables;      /* element-wise functions of one 8-bit tensor become lookups */
 lm_pass lm_hoist_functions;   /* functions of one tensor go ahead of moves, where that saves a pass over it */
 lm_pass lm_refine_reshapes;   /* axes that are merged only to be transposed stay apart */

@@ -14,7 +14,7 @@ static bool either_can_lead(const lm_node *node) {
 }
 
 lm_lowering lm_lowering_for_gpu(lamina_fuse fuse) {
-    return (lm_lowering){fuse, either_can_chain, either_can_lead};
+    return (lm_lowering){.fuse = fuse, .can_chain = either_can_chain, .can_lead = either_can_lead};
 }
 
 typedef struct splitter {

@@ -143,8 +143,9 @@ static void blame_late_nodes(lm_plan *plan) {
 /* `gpu` may be NULL. */
 static lamina_status build(lm_plan *plan, const lm_gpu *gpu, const lm_graph *source, const lamina_tensor *inputs) {
     const lm_runtime *runtime = plan->runtime;
-    const lm_lowering lowering = gpu ? lm_lowering_for_gpu(runtime->cpu.fuse)
-                                     : (lm_lowering){runtime->cpu.fuse, lm_cpu_can_chain, lm_cpu_can_lead};
+    const lm_lowering lowering =
+        gpu ? lm_lowering_for_gpu(runtime->cpu.fuse)
+            : (lm_lowering){runtime->cpu.fuse, lm_cpu_can_chain, lm_cpu_can_lead, lm_cpu_byte_type(&runtime->cpu)};
     LM_TRY(runtime->references_only ? clone_unchanged(plan, source, inputs)
                                     : lm_lower(source, inputs, &lowering, &plan->arena, &plan->graph));
     LM_TRY(partition(plan));

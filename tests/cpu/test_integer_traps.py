@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx.helper import make_node
+from step_checks import Graph, check, values
 
 from support import isa_caps, make_model, run_lamina, single_node
 
@@ -69,3 +70,19 @@ def test_a_bias_too_large_for_int32_in_the_units_of_tiny_weights():
     x = np.ones((1, 1, 2, 2), f32)
     model = qdq_conv(x, [127, 0, 100], [1e-11, 1e-11, 0.01], [2, -2, 0], "Identity")
     assert_everywhere(model, x, np.reshape([100, -100, 50], (3, 1, 1)))
+
+
+@pytest.mark.parametrize("dtype", [i8, u8])
+def test_hidden_tensors_change_sign_and_shown_ones_keep_their_bytes(dtype):
+    graph = Graph()
+
+    def rounded(y):
+        return graph.DequantizeLinear(graph.QuantizeLinear(y, 0.4, dtype(7)), 0.4, dtype(7))
+
+    def convolved(x, inputs):
+        return rounded(graph.Conv(x, graph.DequantizeLinear(values((8, inputs, 1, 1), i8), 0.004)))
+
+    hidden = convolved(graph.real_input((1, 8, 5, 5), dtype), 8)
+    hidden = rounded(graph.Concat(hidden, rounded(graph.MaxPool(hidden, kernel_shape=[3, 3], pads=[1] * 4)), axis=1))
+    shown = graph.QuantizeLinear(convolved(hidden, 16), 0.4, dtype(7))
+    check(graph, shown, graph.QuantizeLinear(convolved(graph.DequantizeLinear(shown, 0.4, dtype(7)), 8), 0.4, dtype(7)))

@@ -23,6 +23,10 @@ bool lm_cpu_can_lead(const lm_node *node) {
     return lm_conv_problem_of(node, &problem);
 }
 
+lamina_type lm_cpu_byte_type(const lm_cpu *cpu) {
+    return cpu->kernels->gemm_byte.flip ? LAMINA_INT8 : LAMINA_UINT8;
+}
+
 /* A view of `shape`, the node's input's or output's, by item, row, pixel and channel. */
 static bool image_view(const lm_conv_problem *problem, const lamina_shape *shape, bool is_input, lm_view *view) {
     const int64_t height = is_input ? problem->y.in : problem->y.out, width = is_input ? problem->x.in : problem->x.out;

@@ -6,7 +6,7 @@
 #include "graph/rounding.h"
 
 /* A tensor of fewer is likely to be in some cache already. */
-enum { FETCHED_LOOKAHEADS = 32 };
+enum { FETCHED_LOOKAHEADS = 6 };
 
 static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink);
 

@@ -254,7 +254,7 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
     panel.ahead = upcoming ? upcoming->next : NULL;
     panel.ahead_end = upcoming ? upcoming->end : NULL;
     if (upcoming)
-        panel.ahead_step = lm_min(MOST_AHEAD, 2 * LM_CACHE_LINE);
+        panel.ahead_step = lm_min(MOST_AHEAD, WORDS_A_STEP * LM_CACHE_LINE / 2);
     for (int64_t column = 0; column < gemm->columns;) {
         const int width = lm_panel_columns(&shape, LANES, (int)(gemm->columns - column));
         panel.weights = gemm->weights + column * column_bytes;
