@@ -19,7 +19,6 @@ add_custom_command(OUTPUT ${generated}/schema.pb-c.c ${generated}/schema.pb-c.h
 target_sources(lamina_engine PRIVATE ${generated}/schema.pb-c.c)
 target_include_directories(lamina_engine SYSTEM PRIVATE ${generated})
 target_link_libraries(lamina_engine PUBLIC PkgConfig::PROTOBUF_C)
-target_link_libraries(lamina_engine PUBLIC Threads::Threads m)
 
 # Each instruction set's kernels are built with its own flags and reached only after a run-time check.
 function(lamina_isa name processor)

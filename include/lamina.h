@@ -130,6 +130,7 @@ typedef struct lamina_options {
     const char *isa; /* a cap, such as "avx2"; "reference" runs every operator's plain definition; NULL: the best */
     bool untuned;    /* ignore the choices that lamina_session_tune has remembered */
     lamina_device device;
+    bool resizable; /* inputs may have other extents than the file fixes, as far as its operators can follow */
 } lamina_options;
 
 /* `options` may be NULL. Fails, listing every node at fault, when the model holds something that Lamina cannot run. */

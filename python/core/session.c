@@ -192,16 +192,17 @@ static bool session_open(session *self, const char *path, const char *content, s
 static PyObject *session_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     const char *path, *content;
     Py_ssize_t path_size, size;
-    int precision, fuse, device;
+    int precision, fuse, device, resizable;
     lamina_options options = {0};
-    if (!PyArg_ParseTuple(arguments, "z#z#iiizi", &path, &path_size, &content, &size, &options.threads, &precision,
-                          &fuse, &options.isa, &device))
+    if (!PyArg_ParseTuple(arguments, "z#z#iiizip", &path, &path_size, &content, &size, &options.threads, &precision,
+                          &fuse, &options.isa, &device, &resizable))
         return NULL;
     if (path ? strlen(path) != (size_t)path_size : !content)
         return core_raise(LAMINA_ERROR_ARGUMENT, core_text("not a valid path"));
     options.precision = (lamina_precision)precision;
     options.fuse = (lamina_fuse)fuse;
     options.device = (lamina_device)device;
+    options.resizable = resizable;
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !session_open((session *)self, path, content, (size_t)size, &options))
         Py_CLEAR(self);

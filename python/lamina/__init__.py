@@ -5,6 +5,7 @@ from ._errors import ArgumentError, Error, FileError, LimitError, ModelError, Ou
 from ._litert import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from ._ort import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     InferenceSession,
     ModelMetadata,
@@ -12,6 +13,7 @@ from ._ort import (
     RunOptions,
     SessionOptions,
     disable_telemetry_events,
+    get_all_providers,
     get_available_providers,
     get_device,
     preload_dlls,
@@ -19,8 +21,8 @@ from ._ort import (
     set_default_logger_verbosity,
 )
 from ._ort_values import IOBinding, OrtValue
-from ._reports import Comparison, Report, compare, estimate, inspect, profile, show, tune
-from ._summaries import Summary, evaluate, quantize
+from ._reports import Comparison, Ranking, Report, compare, estimate, inspect, profile, show, tune
+from ._summaries import Summary, cut, evaluate, quantize, run
 
 __version__ = VERSION
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "Comparison",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "FileError",
     "GraphOptimizationLevel",
     "IOBinding",
@@ -40,6 +43,7 @@ __all__ = [
     "OpResolverType",
     "OrtValue",
     "OutOfMemoryError",
+    "Ranking",
     "Report",
     "RunOptions",
     "SessionOptions",
@@ -47,9 +51,11 @@ __all__ = [
     "Summary",
     "UnsupportedError",
     "compare",
+    "cut",
     "disable_telemetry_events",
     "estimate",
     "evaluate",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "inspect",
@@ -57,6 +63,7 @@ __all__ = [
     "preload_dlls",
     "profile",
     "quantize",
+    "run",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "show",

@@ -5,6 +5,7 @@ The slower standard modules are imported on use, so that a script that only runs
 
 import functools
 import os
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ._errors import ArgumentError, Error
 
 FilePath = str | os.PathLike[str]
 _USAGE_STATUS = 2
+_SKIPPING_VERBS = ("run", "eval")
 
 
 class JsonResult:
@@ -43,6 +45,13 @@ def _command() -> Path:
     raise Error("the lamina command was not installed with this package")
 
 
+def ask(verb: str, /, *operands: FilePath, **options: object) -> str:
+    """The result of a verb that writes no file of its own, as JSON."""
+    if "output" in options:
+        raise ArgumentError(f"{verb} returns its result, and takes no `output`; a report has `save`")
+    return call(verb, *operands, **options, format="json")
+
+
 def _flags(name: str, value: object) -> list[str]:
     """A list repeats a flag, a dictionary gives NAME=VALUE pairs, and a tuple is a shape or some numbers."""
 
@@ -58,8 +67,19 @@ def _flags(name: str, value: object) -> list[str]:
     ]
 
 
+def _depth_in_package() -> int:
+    """The `stacklevel` that makes a warning point at the user's own line."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
 def call(verb: str, /, *operands: FilePath, **options: object) -> str:
-    """Gives what the verb prints. Its notes become warnings. `stdin` is its input, and any other option is a flag."""
+    """Gives what the verb prints. Its notes become warnings. `stdin` is its input, and any other option is a flag.
+
+    A verb that skipped some files and gave results for the rest has not failed.
+    """
     import subprocess
 
     stdin = str(options.pop("stdin", ""))
@@ -67,9 +87,9 @@ def call(verb: str, /, *operands: FilePath, **options: object) -> str:
     command: list[FilePath] = [_command(), verb, *flags, "--", *operands]
     result = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", check=False)
     notes = "\n".join(line.removeprefix("lamina: ") for line in result.stderr.splitlines())
-    if result.returncode:
+    if result.returncode and not (verb in _SKIPPING_VERBS and result.returncode == 1 and result.stdout):
         message = notes or f"lamina {verb} ended with status {result.returncode}"
         raise (ArgumentError if result.returncode == _USAGE_STATUS else Error)(message)
     if notes:
-        warnings.warn(notes, stacklevel=3)
+        warnings.warn(notes, stacklevel=_depth_in_package())
     return result.stdout

@@ -34,6 +34,7 @@ class Session:
         fuse: int,
         isa: str | None,
         device: int,
+        resizable: bool,
         /,
     ) -> Session: ...
     def run(self, inputs: Sequence[ArrayLike], /) -> list[NDArray[Any]]: ...

@@ -23,6 +23,8 @@ def _choose(option: str, value: str, choices: tuple[str, ...]) -> int:
 class Engine:
     """A loaded model with its session."""
 
+    _RESIZABLE = False  # whether inputs may have other extents than the file fixes
+
     def __init__(
         self, source: Source, threads: int, precision: Precision, isa: str | None, fuse: Fuse, device: Device
     ) -> None:
@@ -32,6 +34,7 @@ class Engine:
             _choose("fuse", fuse, get_args(Fuse)),
             isa,
             _choose("device", device, get_args(Device)),
+            self._RESIZABLE,
         )
         # With content, the path is the folder of external weights.
         self._path: bytes | None = None

@@ -46,6 +46,8 @@ class Interpreter(Engine):
     and have no effect.
     """
 
+    _RESIZABLE = True  # `set_tensor` checks the shapes
+
     def __init__(
         self,
         model_path: str | os.PathLike[str] | None = None,
@@ -129,6 +131,9 @@ class Interpreter(Engine):
         """Lamina runs no model with variables, so this has no effect."""
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        """Empty for a file with none, which scripts take as the mark of a TensorFlow 1 model."""
+        if not self._model["signature"]:
+            return {}
         runner = SignatureRunner(self)
         return {runner.key: {"inputs": sorted(runner.inputs), "outputs": sorted(runner.outputs)}}
 

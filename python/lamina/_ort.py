@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from ._core import Port
 
+Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
+
 
 class GraphOptimizationLevel(enum.IntEnum):
     ORT_DISABLE_ALL = 0
@@ -32,6 +34,12 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass
 class SessionOptions:
     """Only the thread count and profiling have an effect. Any other attribute may be set."""
@@ -40,7 +48,11 @@ class SessionOptions:
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
     log_severity_level: int = 2
+    log_verbosity_level: int = 0
     enable_profiling: bool = False
     profile_file_prefix: str = "lamina_profile"
 
@@ -81,6 +93,9 @@ def get_available_providers() -> list[str]:
     return ["CPUExecutionProvider"]
 
 
+get_all_providers = get_available_providers
+
+
 def get_device() -> str:
     return "CPU"
 
@@ -117,7 +132,7 @@ class InferenceSession(Engine):
         self,
         path_or_bytes: Source,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        providers: Providers = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         threads: int | None = None,
@@ -125,10 +140,11 @@ class InferenceSession(Engine):
         isa: str | None = None,
         fuse: Fuse = "all",
         device: Device = "cpu",
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
     ) -> None:
-        names = [provider if isinstance(provider, str) else provider[0] for provider in providers or ()]
-        if device == "cpu" and (missing := [name for name in names if name not in get_available_providers()]):
-            warnings.warn(f"{missing[0]} is not available, so the CPU is used; `device` chooses a GPU", stacklevel=2)
+        self._device = device
+        self._note_providers(providers)
         self._sess_options = sess_options or SessionOptions()
         if threads is None:
             threads = self._sess_options.intra_op_num_threads
@@ -158,8 +174,14 @@ class InferenceSession(Engine):
         """None: weights are packed once."""
         return []
 
+    def set_providers(self, providers: Providers = None, provider_options: object = None) -> None:
+        """The session stays on its device."""
+        self._note_providers(providers)
+
     def disable_fallback(self) -> None:
         """No effect."""
+
+    enable_fallback = disable_fallback
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
@@ -206,6 +228,12 @@ class InferenceSession(Engine):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.set_timers(self._trace is not None)
+
+    def _note_providers(self, providers: Providers) -> None:
+        listed = [providers] if isinstance(providers, str) else providers or ()
+        names = [provider if isinstance(provider, str) else provider[0] for provider in listed]
+        if self._device == "cpu" and (missing := [name for name in names if name not in get_available_providers()]):
+            warnings.warn(f"{missing[0]} is not available, so the CPU is used; `device` chooses a GPU", stacklevel=3)
 
     def _run(self, inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
         return self._trace.record(self._session, inputs) if self._trace else self._session.run(inputs)

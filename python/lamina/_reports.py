@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ._command import FilePath, JsonResult, call
+from ._command import FilePath, JsonResult, ask, call
 
 
 class _Document(JsonResult):
@@ -38,6 +38,20 @@ class Report(_Document):
         return call("show", "-", stdin=self._json_text, **options)
 
 
+class Ranking(Report):
+    """The reports of every target. It prints as one table, a target to a row."""
+
+    def __init__(self, json_text: str, table: str) -> None:
+        super().__init__(json_text)
+        self._table = table
+
+    def __repr__(self) -> str:
+        return self._table
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._table)}</pre>"
+
+
 class Comparison(_Document):
     """Two reports, layer beside layer. It prints and displays as a report does."""
 
@@ -66,30 +80,33 @@ def _as_files(*reports: Report | FilePath) -> Iterator[list[FilePath]]:
 
 def profile(model: FilePath, *inputs: FilePath, **options: object) -> Report:
     """Measures a model, layer by layer: `profile("a.onnx", threads=1, runs=50)`."""
-    return Report(call("profile", model, *inputs, **options, format="json"))
+    return Report(ask("profile", model, *inputs, **options))
 
 
 def inspect(model: FilePath, **options: object) -> Report:
     """A model's ports, counts and fused plan, with no run."""
-    return Report(call("inspect", model, **options, format="json"))
+    return Report(ask("inspect", model, **options))
 
 
 def tune(model: FilePath, *inputs: FilePath, **options: object) -> Report:
     """Searches kernel choices for this machine, and remembers them."""
-    return Report(call("tune", model, *inputs, **options, format="json"))
+    return Report(ask("tune", model, *inputs, **options))
 
 
 def estimate(model: FilePath, target: FilePath, **options: object) -> Report:
-    """Predicts a model's time on an NPU. `target` is a name, a target file or "all"."""
-    return Report(call("estimate", model, target=target, **options, format="json"))
+    """Predicts a model's time on an NPU. `target` is a name, a target file, or "all" for a `Ranking`."""
+    json_text = ask("estimate", model, target=target, **options)
+    if target == "all":
+        return Ranking(json_text, call("estimate", model, target=target, **options))
+    return Report(json_text)
 
 
 def show(report: FilePath, **options: object) -> Report:
     """Reads a vendor's report, or one of Lamina's."""
-    return Report(call("show", report, **options, format="json"))
+    return Report(ask("show", report, **options))
 
 
 def compare(*reports: Report | FilePath, **options: object) -> Comparison:
     """Two reports, or the two series of one."""
     with _as_files(*reports) as files:
-        return Comparison(call("compare", *files, **options, format="json"))
+        return Comparison(ask("compare", *files, **options))

@@ -1,9 +1,9 @@
-"""The verbs that say how a model fares on photos. Each takes its command's flags as keywords."""
+"""The verbs that work on photos or write models. Each takes its command's flags as keywords."""
 
 import html
 from typing import Any
 
-from ._command import FilePath, JsonResult, call
+from ._command import FilePath, JsonResult, ask, call
 
 
 def _as_html(value: Any) -> str:
@@ -33,6 +33,16 @@ class Summary(JsonResult):
         return _as_html(self.to_dict())
 
 
+def run(model: FilePath, *inputs: FilePath, **options: object) -> Summary:
+    """Classes or boxes for photos, folders or .npy files: `run("a.onnx", "photos").to_dict()["results"]`."""
+    return Summary(ask("run", model, *inputs, **options))
+
+
+def cut(model: FilePath, output: FilePath, **options: object) -> Summary:
+    """Writes a head and a tail, split at `outputs` or where `target` says."""
+    return Summary(call("cut", model, output=output, **options, format="json"))
+
+
 def quantize(model: FilePath, calib: FilePath | dict[str, FilePath], output: FilePath, **options: object) -> Summary:
     """Writes an int8 model, calibrated on a folder, and checks it against the float one."""
     return Summary(call("quantize", model, calib=calib, output=output, **options, format="json"))
@@ -40,4 +50,4 @@ def quantize(model: FilePath, calib: FilePath | dict[str, FilePath], output: Fil
 
 def evaluate(model: FilePath, data: FilePath, **options: object) -> Summary:
     """`lamina eval`: top-1 or mAP on a folder, or with `against`, agreement with another model."""
-    return Summary(call("eval", model, data=data, **options, format="json"))
+    return Summary(ask("eval", model, data=data, **options))

@@ -120,10 +120,10 @@ int64_t lm_file_number(const char *folder, const char *name, int index) {
     return number;
 }
 
-static lamina_status make_folders(char *folder) {
+lamina_status lm_make_folders(char *folder, mode_t mode) {
     for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = 0;
-        if (mkdir(folder, S_IRWXU) != 0 && errno != EEXIST)
+        if (mkdir(folder, mode) != 0 && errno != EEXIST)
             return lm_fail(LAMINA_ERROR_IO, "%s: %m", folder);
         *slash = '/';
     }
@@ -138,5 +138,5 @@ lamina_status lm_cache_folder(lm_arena *arena, const char *kind, bool create, ch
         LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/.cache/lamina/%s/", home, kind));
     else
         return lm_fail(LAMINA_ERROR_IO, "there is nowhere to remember %s: set XDG_CACHE_HOME or HOME", kind);
-    return create ? make_folders(*folder) : LAMINA_OK;
+    return create ? lm_make_folders(*folder, S_IRWXU) : LAMINA_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "base/arena.h"
 
@@ -34,6 +35,9 @@ bool lm_has_extension(const char *path, const char *extension);
 
 /* Whether both paths lead to one existing regular file. */
 bool lm_same_file(const char *a, const char *b);
+
+/* Makes each folder that a slash follows in the path. */
+lamina_status lm_make_folders(char *folder, mode_t mode);
 
 /* Where the user's cache keeps things of a `kind`, with a slash at its end. */
 lamina_status lm_cache_folder(lm_arena *arena, const char *kind, bool create, char **folder);

@@ -46,3 +46,13 @@ void lm_text_write(FILE *stream, const char *text) {
         }
     }
 }
+
+lamina_status lm_text_choice(const char *what, const char *value, const char *const *names, int *index) {
+    for (*index = 0; names[*index]; ++*index)
+        if (strcmp(value, names[*index]) == 0)
+            return LAMINA_OK;
+    lm_error_set("%s cannot be '%s'; choose from", what, value);
+    for (int i = 0; names[i]; i++)
+        lm_error_append("%s %s", i ? "," : "", names[i]);
+    return LAMINA_ERROR_ARGUMENT;
+}

@@ -13,3 +13,6 @@ char *lm_utf8_repair(lm_arena *arena, const char *text);
 
 /* Writes `text` with control characters and stray bytes spelt as \xNN, so that a terminal obeys none of it. */
 void lm_text_write(FILE *stream, const char *text);
+
+/* The index of `value` in `names`, which ends with NULL. Any other value is wrong usage of the setting `what`. */
+lamina_status lm_text_choice(const char *what, const char *value, const char *const *names, int *index);

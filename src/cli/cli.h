@@ -54,21 +54,21 @@ CLI_VERBS(CLI_DECLARE)
 extern const cli_verb *const cli_verbs[];
 
 /* Flags that several verbs take. */
-extern const cli_flag cli_session_flags[];    /* --threads --precision --isa --fuse */
+extern const cli_flag cli_session_flags[];    /* --device --threads --precision --isa --fuse --untuned */
 extern const cli_flag cli_shape_flags[];      /* --shape */
 extern const cli_flag cli_timing_flags[];     /* --runs --warmup */
 extern const cli_flag cli_preprocess_flags[]; /* --preprocess --resize --colour --mean --std */
 extern const cli_flag cli_decode_flags[];     /* --decode --labels */
 extern const cli_flag cli_selection_flags[];  /* --score --iou --top */
-extern const cli_flag cli_output_flags[];     /* --format -o */
+extern const cli_flag cli_report_flags[];     /* --format -o --wide, for options that start with lm_report_options */
 
 /* Fills `options` from the arguments that follow the verb, `argv[0]`. Stops at --help, and sets `help`. */
 lamina_status cli_parse(const cli_verb *verb, int argc, char **argv, lm_arena *arena, void *options, bool *help);
 /* The reverse: adds "--name=value" to `words` for each of `flags` that is set in `options`. */
 lamina_status cli_spell(const cli_flag *flags, const void *options, lm_arena *arena, lm_strings *words);
 
-/* Whether `typed` is likely a slip for `name`. */
-bool cli_resembles(const char *typed, const char *name);
+/* Whether `typed` is likely a slip for `name`, or what other tools call it. */
+bool cli_suggests(const char *typed, const char *name);
 
 /* The verb's table number `table`, or NULL past the last that help lists. */
 const cli_flag *cli_listed_flags(const cli_verb *verb, int table);

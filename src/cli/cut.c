@@ -9,6 +9,7 @@ static const cli_flag flags[] = {
      .names = lm_help_target},
     {"output", "OUT", "the head's file", CLI_TEXT, AT(common.output), .letter = 'o'},
     {"tail", "FILE", "the tail's file (default: OUT with .tail before its extension)", CLI_TEXT, AT(tail)},
+    {"format", "NAME", "of the summary: text or json", CLI_TEXT, AT(common.format)},
     {0},
 };
 

@@ -1,6 +1,6 @@
 /* `lamina estimate` and `lamina targets`. */
 #include "task/estimate.h"
-#include "cli/report_flags.h"
+#include "cli/cli.h"
 #include "task/targets.h"
 
 static const cli_flag estimate_flags[] = {
@@ -14,8 +14,7 @@ static const cli_flag estimate_flags[] = {
 static const cli_flag fit_flags[] = {
     {"measured", NULL,
      "for fit, whose TIMES is a report or a total such as 1.46ms or 72fps: they come from a board and include the "
-     "host's "
-     "share (default: a vendor's estimates of the NPU alone)",
+     "host's share (default: a vendor's estimates of the NPU alone)",
      CLI_SWITCH, .offset = offsetof(lm_targets_options, measured)},
     {"data", "TEXT", "for fit: where the times come from, which each estimate will repeat", CLI_TEXT,
      .offset = offsetof(lm_targets_options, data)},

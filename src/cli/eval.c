@@ -10,6 +10,9 @@ static const cli_flag flags[] = {
     {"against", "OTHER", "measure agreement with this model; needs no labels", CLI_TEXT, AT(against)},
     {"tolerance", "X", "the relative error at which two layers part (default 0.001)", CLI_NUMBER, AT(tolerance),
      .high = 1e3},
+    {"format", "NAME", "text or json", CLI_TEXT, AT(common.format)},
+    {"output", "FILE", "write to this file, whose extension picks the format", CLI_TEXT, AT(common.output),
+     .letter = 'o'},
     {0},
 };
 
@@ -23,8 +26,7 @@ const cli_verb cli_eval = {
     .summary = "top-1 or mAP; --against OTHER gives agreement with no labels",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = {flags, cli_output_flags, cli_preprocess_flags, cli_decode_flags, cli_selection_flags, cli_shape_flags,
-              cli_session_flags},
+    .flags = {flags, cli_preprocess_flags, cli_decode_flags, cli_selection_flags, cli_shape_flags, cli_session_flags},
     .options_size = sizeof(lm_eval_options),
     .run = run,
 };

@@ -1,4 +1,6 @@
+#include "base/team.h"
 #include "cli/cli.h"
+#include "task/report_output.h"
 
 #define AT(member) .offset = offsetof(lm_task_options, member)
 
@@ -15,7 +17,7 @@ const cli_flag cli_session_flags[] = {
     {"device", NULL, "where to run; steps that a GPU cannot take fall back to the CPU", CLI_CHOICE, AT(session.device),
      .choices = devices},
     {"threads", "N", "threads to use (default: as many as the process may)", CLI_INTEGER, AT(session.threads), .low = 1,
-     .high = 1024},
+     .high = LM_MAX_THREADS},
     {"precision", NULL, "float32 accuracy, float32 arithmetic only, or 16-bit floats", CLI_CHOICE,
      AT(session.precision), .choices = precisions},
     {"isa", "NAME", "use no instruction set above this one", CLI_TEXT, AT(session.isa), .names = lm_help_isa},
@@ -26,7 +28,8 @@ const cli_flag cli_session_flags[] = {
 };
 
 const cli_flag cli_shape_flags[] = {
-    {"shape", "NAME=1x3x640x640", "an input's shape, where the model leaves it free", CLI_LIST, AT(shapes)},
+    {"shape", "NAME=1x3x640x640", "an input's shape, where the model leaves it free or is TFLite", CLI_LIST,
+     AT(shapes)},
     {0},
 };
 
@@ -59,9 +62,10 @@ const cli_flag cli_selection_flags[] = {
     {0},
 };
 
-const cli_flag cli_output_flags[] = {
-    {"format", "NAME", "such as text or json", CLI_TEXT, AT(format)},
-    {"output", "FILE", "write to this file, whose extension picks the format; run draws in a .png", CLI_TEXT,
-     AT(output), .letter = 'o'},
+const cli_flag cli_report_flags[] = {
+    {"format", "NAME", "the layout", CLI_TEXT, AT(format), .names = lm_help_report_format},
+    {"output", "FILE", "write to this file, whose extension picks the format", CLI_TEXT, AT(output), .letter = 'o'},
+    {"wide", NULL, "text with whole names, every source node and every column", CLI_SWITCH,
+     .offset = offsetof(lm_report_options, wide)},
     {0},
 };

@@ -13,7 +13,14 @@ static bool within(const char *a, const char *b, int edits) {
            (a[0] == b[1] && a[1] == b[0] && within(a + 2, b + 2, edits - 1));
 }
 
-bool cli_resembles(const char *typed, const char *name) {
+bool cli_suggests(const char *typed, const char *name) {
+    static const char *const synonyms[][2] = {
+        {"batch", "shape"},  {"bench", "profile"}, {"benchmark", "profile"}, {"conf", "score"},   {"detect", "run"},
+        {"diff", "compare"}, {"evaluate", "eval"}, {"imgsz", "shape"},       {"info", "inspect"}, {"json", "format"},
+        {"predict", "run"},  {"t", "threads"},     {"threshold", "score"},   {"val", "eval"}};
+    for (int i = 0; i < LM_COUNT(synonyms); i++)
+        if (strcmp(typed, synonyms[i][0]) == 0)
+            return strcmp(name, synonyms[i][1]) == 0;
     enum { SHORT = 6 };
     return within(typed, name, strlen(typed) < SHORT ? 1 : 2);
 }

@@ -1,5 +1,5 @@
 #include "task/inspect.h"
-#include "cli/report_flags.h"
+#include "cli/cli.h"
 
 static lamina_status run(const void *options, lm_task_io *io) {
     return lm_task_inspect(options, io);

@@ -14,14 +14,14 @@ static lamina_status find_verb(const char *name, const cli_verb **found) {
             return LAMINA_OK;
     }
     for (const cli_verb *const *verb = cli_verbs; *verb; verb++)
-        if (cli_resembles(name, (*verb)->name))
+        if (cli_suggests(name, (*verb)->name))
             return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown command '%s'; did you mean '%s'?", name, (*verb)->name);
     return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown command '%s'; see 'lamina --help'", name);
 }
 
 /* `argv` starts at the verb. */
 static lamina_status dispatch(int argc, char **argv, lm_arena *arena, lm_task_io *io) {
-    if (strcmp(argv[0], "--version") == 0) {
+    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "version") == 0) {
         fputs("lamina " LAMINA_VERSION "\n", io->out);
         return LAMINA_OK;
     }
@@ -38,14 +38,17 @@ static lamina_status dispatch(int argc, char **argv, lm_arena *arena, lm_task_io
     }
     const cli_verb *verb;
     LM_TRY(find_verb(argv[help ? 1 : 0], &verb));
-    void *options;
+    lm_task_options *options;
     LM_ALLOCATED(options = lm_arena_alloc(arena, 1, verb->options_size));
     if (!help)
         LM_TRY(cli_parse(verb, argc, argv, arena, options, &help));
-    if (!help)
-        return verb->run(options, io);
-    cli_verb_help(io->out, verb);
-    return LAMINA_OK;
+    if (help) {
+        cli_verb_help(io->out, verb);
+        return LAMINA_OK;
+    }
+    options->session.resizable = options->shapes.count;
+    LM_TRY(lm_check_writable(options->output));
+    return verb->run(options, io);
 }
 
 int main(int argc, char **argv) {

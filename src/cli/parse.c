@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 
 #define usage_error(...) lm_fail(LAMINA_ERROR_ARGUMENT, __VA_ARGS__)
@@ -37,14 +38,10 @@ static lamina_status index_flags(const cli_verb *verb, lm_arena *arena, flag_ind
     return LAMINA_OK;
 }
 
-static lamina_status store_choice(const cli_flag *flag, const char *text, int *choice) {
-    for (*choice = 0; flag->choices[*choice]; ++*choice)
-        if (strcmp(text, flag->choices[*choice]) == 0)
-            return LAMINA_OK;
-    lm_error_set("--%s cannot be '%s'; choose from", flag->name, text);
-    for (int i = 0; flag->choices[i]; i++)
-        lm_error_append("%s %s", i ? "," : "", flag->choices[i]);
-    return LAMINA_ERROR_ARGUMENT;
+static lamina_status store_choice(const cli_flag *flag, const char *text, lm_arena *arena, int *choice) {
+    const char *name;
+    LM_ALLOCATED(name = lm_arena_printf(arena, "--%s", flag->name));
+    return lm_text_choice(name, text, flag->choices, choice);
 }
 
 static lamina_status store_number(const cli_flag *flag, const char *text, void *target) {
@@ -72,7 +69,7 @@ static lamina_status store(const cli_flag *flag, const char *text, lm_arena *are
     case CLI_SWITCH: *(bool *)target = true; return LAMINA_OK;
     case CLI_TEXT: *(const char **)target = text; return *text ? LAMINA_OK : usage_error("--%s is empty", flag->name);
     case CLI_LIST: return append(arena, target, text);
-    case CLI_CHOICE: return store_choice(flag, text, target);
+    case CLI_CHOICE: return store_choice(flag, text, arena, target);
     default: return store_number(flag, text, target);
     }
 }
@@ -91,7 +88,7 @@ static lamina_status unknown_flag(const cli_verb *verb, const flag_index *index,
         if (strcmp(typed, index->flags[i]->name) == 0 && start == word + 2)
             return usage_error("--%s takes no value", typed);
     for (int i = 0; i < index->count; i++)
-        if (cli_resembles(typed, index->flags[i]->name))
+        if (cli_suggests(typed, index->flags[i]->name))
             return usage_error("unknown flag '%s'; did you mean --%s?", word, index->flags[i]->name);
     return usage_error("unknown flag '%s'; see 'lamina %s --help'", word, verb->name);
 }

@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "cli/report_flags.h"
+#include "base/team.h"
+#include "cli/cli.h"
 
 /* benchmark_model's flags that cannot apply, each with its default, which is accepted, and what to do instead. */
 #define NO_DELEGATES "use --host with --delegate to measure a board's NPU, or `lamina estimate` to predict one"
@@ -90,7 +91,7 @@ static const cli_flag pacing_flags[] = {
 static const cli_flag benchmark_model_flags[] = {
     {"num_runs", .kind = CLI_INTEGER, AT(profile.report.task.runs), .low = 1, .high = 1e7},
     {"warmup_runs", .kind = CLI_COUNT, AT(profile.report.task.warmup), .high = 1e7},
-    {"num_threads", .kind = CLI_COUNT, AT(threads), .low = -1, .high = 1024},
+    {"num_threads", .kind = CLI_COUNT, AT(threads), .low = -1, .high = LM_MAX_THREADS},
     {"input_layer", .kind = CLI_TEXT, AT(input_names)},
     {"input_layer_shape", .kind = CLI_TEXT, AT(input_shapes)},
     {"enable_op_profiling", .kind = TRUTH(op_profiling)},
@@ -155,6 +156,7 @@ static lamina_status translate(const arguments *given, lm_arena *arena, lm_profi
         return lm_fail(LAMINA_ERROR_ARGUMENT, "usage: lamina profile MODEL [INPUT...]; see 'lamina profile --help'");
     if (given->input_shapes)
         LM_TRY(add_shapes(given, arena, &task->shapes));
+    task->session.resizable = task->shapes.count;
     if (given->threads.given)
         task->session.threads = (int)fmax(1, given->threads.value);
     if (is_true(given->fp16))

@@ -1,6 +1,6 @@
 /* `lamina show` and `lamina compare`. */
 #include "task/show.h"
-#include "cli/report_flags.h"
+#include "cli/cli.h"
 
 #define AT(member) .offset = offsetof(lm_show_options, member)
 

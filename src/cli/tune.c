@@ -1,5 +1,5 @@
 #include "task/tune.h"
-#include "cli/report_flags.h"
+#include "cli/cli.h"
 
 static const cli_flag own_flags[] = {
     {"budget", "SECONDS", "the most time to spend (default: 30)", CLI_NUMBER, offsetof(lm_tune_options, seconds),

@@ -9,6 +9,7 @@ struct lamina_session {
     lm_runtime runtime;
     lm_plan_cache plans;
     lm_plan *current;
+    bool resizable;
     lm_arena described; /* holds `description`, which is stale while its steps are NULL */
     lamina_plan description;
     lm_arena tuned; /* holds the latest tuning's result */
@@ -37,6 +38,7 @@ static lamina_status configure(lamina_session *session, const lamina_options *op
     if ((unsigned)options->precision > LAMINA_PRECISION_FAST || (unsigned)options->fuse > LAMINA_FUSE_NONE ||
         (unsigned)options->device > LAMINA_DEVICE_CUDA)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "unknown precision, fusion level or device");
+    session->resizable = options->resizable;
     lm_runtime *runtime = &session->runtime;
     runtime->references_only = options->isa && strcmp(options->isa, "reference") == 0;
     runtime->cpu = (lm_cpu){.precision = options->precision,
@@ -77,13 +79,13 @@ void lamina_session_free(lamina_session *session) {
     free(session);
 }
 
-static lamina_status check_input(const lamina_port *port, const lamina_tensor *input, bool with_data) {
+static lamina_status check_input(const lamina_port *port, const lamina_tensor *input, bool resizable, bool with_data) {
     if (input->type != port->type)
         return lm_invalid("it is %s, and the model takes %s", lamina_type_name(input->type),
                           lamina_type_name(port->type));
     LM_TRY(lm_shape_check(&input->shape));
     bool fits = port->shape.rank < 0 || port->shape.rank == input->shape.rank;
-    for (int axis = 0; fits && axis < port->shape.rank; axis++)
+    for (int axis = 0; fits && !resizable && axis < port->shape.rank; axis++)
         fits = port->shape.dim[axis] < 0 || port->shape.dim[axis] == input->shape.dim[axis];
     LM_REQUIRE(fits, "it has shape %s, and the model takes %s", lm_shape_format(&input->shape).text,
                lm_shape_format(&port->shape).text);
@@ -100,7 +102,8 @@ static lamina_status select_plan(lamina_session *session, const lamina_tensor *i
     if (!inputs && model->source->input_count)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "the inputs are NULL");
     for (int i = 0; i < model->source->input_count; i++)
-        LM_TRY_IN(check_input(&model->inputs[i], &inputs[i], with_data), "input '%s'", model->inputs[i].name);
+        LM_TRY_IN(check_input(&model->inputs[i], &inputs[i], session->resizable, with_data), "input '%s'",
+                  model->inputs[i].name);
     const lm_plan *previous = session->current;
     LM_TRY(lm_plan_find(&session->plans, &session->runtime, model->source, inputs, &session->current));
     if (session->current != previous || session->current->late_count)

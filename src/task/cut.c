@@ -7,8 +7,11 @@
 #include "graph/cut.h"
 #include "npu/estimate.h"
 #include "task/estimate.h"
+#include "task/json.h"
 
 enum { HEAD, TAIL, PARTS };
+enum { TEXT, JSON };
+static const char *const formats[] = {[TEXT] = "text", [JSON] = "json", NULL};
 
 typedef struct cutter {
     const lm_cut_options *options;
@@ -136,6 +139,13 @@ static lamina_status write_parts(cutter *self) {
     return lm_output_close(&outputs[HEAD], lm_output_close(&outputs[TAIL], status));
 }
 
+static bool was_asked_for(const cutter *self, const lm_tensor *port) {
+    for (int i = 0; i < self->count; i++)
+        if (self->at[i]->id == port->id)
+            return true;
+    return false;
+}
+
 static void print_parts(const cutter *self, FILE *stream) {
     for (int part = HEAD; part < PARTS; part++) {
         fputs(part == HEAD ? "head  " : "tail  ", stream);
@@ -143,15 +153,31 @@ static void print_parts(const cutter *self, FILE *stream) {
         fprintf(stream, "  %d of %d nodes\n", self->parts[part]->node_count, self->model.graph->node_count);
         for (int i = 0; i < self->parts[HEAD]->output_count && part == HEAD; i++) {
             const lm_tensor *port = self->parts[HEAD]->outputs[i];
-            bool asked = false;
-            for (int k = 0; k < self->count; k++)
-                asked |= self->at[k]->id == port->id;
             fputs("  ", stream);
             lm_text_write(stream, port->name);
             fprintf(stream, "  %s %s%s\n", lamina_type_name(port->type), lm_shape_format(&port->shape).text,
-                    asked ? "" : "  (added: the tail needs it)");
+                    was_asked_for(self, port) ? "" : "  (added: the tail needs it)");
         }
     }
+}
+
+static lamina_status print_json(const cutter *self, FILE *stream) {
+    json_t *boundary = json_array();
+    json_t *document = json_pack("{so so si si so}", "head", lm_json_text(self->paths[HEAD]), "tail",
+                                 lm_json_text(self->paths[TAIL]), "head_nodes", self->parts[HEAD]->node_count,
+                                 "tail_nodes", self->parts[TAIL]->node_count, "boundary", boundary);
+    LM_ALLOCATED(document);
+    lamina_status status = LAMINA_OK;
+    for (int i = 0; i < self->parts[HEAD]->output_count && status == LAMINA_OK; i++) {
+        const lm_tensor *port = self->parts[HEAD]->outputs[i];
+        status = lm_json_append(
+            boundary, json_pack("{so ss ss sb}", "name", lm_json_text(port->name), "type", lamina_type_name(port->type),
+                                "shape", lm_shape_format(&port->shape).text, "added", !was_asked_for(self, port)));
+    }
+    if (status == LAMINA_OK)
+        status = lm_json_print(stream, document);
+    json_decref(document);
+    return status;
 }
 
 static lamina_status cut(cutter *self, lm_task_io *io) {
@@ -160,6 +186,8 @@ static lamina_status cut(cutter *self, lm_task_io *io) {
     if (!options->outputs.count == !options->target || !options->common.output)
         return lm_fail(LAMINA_ERROR_ARGUMENT,
                        "say where to cut with --outputs NAMES or --target NAME, and the head's file with -o OUT");
+    int format;
+    LM_TRY(lm_task_format(&(lm_task_options){.format = options->common.format}, formats, &format));
     LM_TRY(lm_model_inputs_open(model, options->common.operands.items[0], &options->common));
     LM_TRY(name_files(self));
     for (int i = 0; i < options->outputs.count; i++)
@@ -171,6 +199,8 @@ static lamina_status cut(cutter *self, lm_task_io *io) {
     LM_TRY(describe_boundary(self));
     LM_TRY(record_recipe(self));
     LM_TRY(write_parts(self));
+    if (format == JSON)
+        return print_json(self, io->out);
     print_parts(self, io->out);
     return LAMINA_OK;
 }

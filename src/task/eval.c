@@ -27,6 +27,7 @@ typedef struct evaluator {
     int format;
     lm_arena arena;
     lm_strings files, skipped;
+    lm_photo_queue queue;
     int used;
     contender models[2]; /* the model, and the one that it is held against */
     int model_count;
@@ -119,7 +120,7 @@ static lamina_status add_accuracy(contender *model, json_t *description) {
 
 static lamina_status make_document(evaluator *self) {
     lm_predictor *own = &self->models[0].predictor, *other = &self->models[1].predictor;
-    const bool photos = !lm_has_extension(self->files.items[0], ".npy");
+    const bool photos = lm_is_photo(self->files.items[0]);
     LM_ALLOCATED(self->document = lm_predictor_describe(own, photos));
     LM_TRY(lm_json_set(self->document, "data", lm_json_text(self->options->data)));
     LM_TRY(lm_json_set(self->document, "photos", json_integer(self->used)));
@@ -192,6 +193,9 @@ static lamina_status evaluate(evaluator *self) {
     }
     const char *others[] = {options->then, options->against, options->annotations, options->common.vision.labels};
     LM_TRY(lm_check_not_among(options->common.output, (lm_strings){others, LM_COUNT(others)}));
+    LM_TRY(lm_check_not_among(options->common.output, self->files));
+    LM_TRY(lm_photo_queue_open(&self->queue, self->files, options->common.session.threads));
+    own->head.queue = other->head.queue = &self->queue;
     LM_TRY(lm_task_write(&options->common, self->io, write_results, self));
     return lm_check_skipped(self->files, self->skipped);
 }
@@ -203,6 +207,7 @@ lamina_status lm_task_eval(const lm_eval_options *options, lm_task_io *io) {
     lm_layer_errors_close(&self.layers);
     for (int i = 0; i < self.model_count; i++)
         lm_predictor_close(&self.models[i].predictor);
+    lm_photo_queue_close(&self.queue);
     lm_arena_free(&self.arena);
     return status;
 }

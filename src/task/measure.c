@@ -80,7 +80,6 @@ static void summarise(const measurement *self) {
     report->latency = lm_timing_of(self->totals_us, (size_t)self->runs);
     report->total_us = report->latency.median_us;
     report->timed_total_us = lm_timing_of(self->timed_totals_us, (size_t)self->timed_runs).median_us;
-    report->remainder = "time between steps and run-to-run variation, less the cost of the per-layer timers";
     for (int i = 0; i < report->layer_count; i++)
         lm_layer_set_times(&report->layers[i], self->steps_us + (size_t)i * (size_t)self->capacity,
                            (size_t)self->timed_runs);

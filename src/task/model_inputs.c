@@ -110,6 +110,7 @@ void lm_model_inputs_close(lm_model_inputs *self) {
 
 void lm_model_inputs_clear(lm_model_inputs *self) {
     lm_arena_reset(&self->data);
+    self->placement = (lm_placement){0};
     for (int i = 0; i < self->graph->input_count; i++)
         self->inputs[i] = (lamina_tensor){.type = declared(self, i)->type, .shape = self->wanted[i]};
 }
@@ -184,17 +185,18 @@ static lamina_status read_photo(lm_model_inputs *self, int index, const char *pa
                        declared(self, index)->name, lm_shape_format(shape).text);
     lm_image photo;
     lm_tensor tensor;
-    LM_TRY(lm_image_read(&self->data, path, lm_least_photo_side(&recipe->preprocess, shape), &photo));
+    LM_TRY(
+        lm_photo_queue_read(self->queue, &self->data, path, lm_least_photo_side(&recipe->preprocess, shape), &photo));
     LM_TRY_IN(lm_recipe_check_photos(recipe), "%s", self->path);
     LM_TRY_IN(lm_shape_for_photo(&recipe->preprocess, &photo, shape), "%s", path);
     LM_TRY(allocate(self, index, &tensor));
-    LM_TRY_IN(lm_photo_to_tensor(&recipe->preprocess, &photo, &self->data, &tensor, &self->placement), "%s",
-              self->path);
+    lm_placement other, *placement = index == 0 || !self->placement.photo[0] ? &self->placement : &other;
+    LM_TRY_IN(lm_photo_to_tensor(&recipe->preprocess, &photo, &self->data, &tensor, placement), "%s", self->path);
     return LAMINA_OK;
 }
 
 lamina_status lm_model_inputs_read(lm_model_inputs *self, int index, const char *path, const lm_recipe *recipe) {
-    if (!lm_has_extension(path, ".npy"))
+    if (lm_is_photo(path))
         return read_photo(self, index, path, recipe);
     LM_TRY(read_array(self, index, path));
     if (index == 0)
@@ -289,6 +291,12 @@ lamina_status lm_model_inputs_start(lm_model_inputs *self) {
     const lamina_status status = lamina_session_create(self->model, &self->options->session, &self->session);
     self->load_us += lm_now_us() - start;
     return in_model(self, status);
+}
+
+lamina_status lm_model_inputs_ready(lm_model_inputs *self, const lm_task_options *options, const lm_task_io *io) {
+    LM_TRY(lm_model_inputs_open(self, options->operands.items[0], options));
+    LM_TRY(lm_model_inputs_start(self));
+    return lm_model_inputs_fill(self, lm_task_inputs(options), io);
 }
 
 lamina_status lm_model_inputs_run(lm_model_inputs *self) {

@@ -1,7 +1,7 @@
 /* A model opened as the options say, with the tensors that feed it. Errors name the model or the input's file. */
 #pragma once
 
-#include "task/task.h"
+#include "task/photo_queue.h"
 #include "vision/recipe.h"
 
 typedef struct lm_model_inputs {
@@ -15,7 +15,8 @@ typedef struct lm_model_inputs {
     lamina_tensor *inputs;   /* in the model's order; shapes may have free dimensions until settled */
     lamina_tensor *outputs;  /* of the latest run, in the session's memory */
     lamina_shape *wanted;    /* the inputs' shapes as the model and the options state them */
-    lm_placement placement;  /* of the latest photo */
+    lm_photo_queue *queue;   /* where photos are read ahead, or NULL */
+    lm_placement placement;  /* of the first image among the inputs */
     double load_us;          /* the time spent on reading the model and, once started, on making the session */
 } lm_model_inputs;
 
@@ -32,6 +33,9 @@ lamina_status lm_model_inputs_settle(lm_model_inputs *self, const lm_task_io *io
 /* Gives every input a shape and data. Each of `files` is "FILE" or "NAME=FILE", and a .npy file or a photo; one with
  * no name goes to the first input that has no data. Other inputs are settled and get seeded random data. */
 lamina_status lm_model_inputs_fill(lm_model_inputs *self, lm_strings files, const lm_task_io *io);
+
+/* Opens the first operand, starts it, and fills its inputs from the other operands. */
+lamina_status lm_model_inputs_ready(lm_model_inputs *self, const lm_task_options *options, const lm_task_io *io);
 
 /* A clone of the source graph, inferred for the settled shapes as far as its operators allow. */
 lamina_status lm_model_inputs_infer(lm_model_inputs *self, lm_graph **graph);

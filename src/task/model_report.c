@@ -2,13 +2,13 @@
 
 #include <sys/stat.h>
 
+#include "base/machine.h"
 #include "base/map.h"
 #include "graph/op.h"
 #include "report/findings.h"
 #include "report/match.h"
 #include "report/roles.h"
 #include "report/text.h"
-#include "task/sensors.h"
 #include "vision/evidence.h"
 
 static bool made_by(const lm_tensor *tensor, lm_op op) {
@@ -110,6 +110,15 @@ lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs 
     LM_TRY(describe_ports(graph->inputs, graph->input_count, report->arena, &report->inputs));
     LM_TRY(describe_ports(graph->outputs, graph->output_count, report->arena, &report->outputs));
     return count_parameters(model->graph, report->arena, &report->parameters);
+}
+
+lamina_status lm_report_of_measurement(lm_model_inputs *model, lm_report **report) {
+    lm_graph *graph;
+    LM_TRY(lm_report_create(&model->arena, LM_SOURCE_MEASURED, report));
+    (*report)->tool = "Lamina " LAMINA_VERSION;
+    (*report)->remainder = "time between steps and run-to-run variation, less the cost of the per-layer timers";
+    LM_TRY(lm_model_inputs_infer(model, &graph));
+    return lm_report_describe_model(*report, model, graph);
 }
 
 static lamina_status index_name(lm_map *nodes, lm_arena *arena, const char *name, lm_node *node) {

@@ -10,6 +10,9 @@ const char *lm_graph_kind(const lm_graph *graph);
 /* Sets the model's name, size, kind, parameters and ports. `graph` is its inferred clone. */
 lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs *model, const lm_graph *graph);
 
+/* A new report of times measured on a started model, which it describes. */
+lamina_status lm_report_of_measurement(lm_model_inputs *model, lm_report **report);
+
 /* Adds a layer for each step of the session's plan, with no times. */
 lamina_status lm_report_add_plan(lm_report *report, const lm_model_inputs *model);
 

@@ -41,7 +41,7 @@ static lamina_status find_photo(frame *self, lm_strings files, lm_arena *arena) 
     const char **paths;
     LM_NEW(arena, paths, self->model->graph->input_count);
     LM_TRY(lm_model_inputs_assign(self->model, files, paths));
-    if (paths[0] && !lm_has_extension(paths[0], ".npy"))
+    if (paths[0] && lm_is_photo(paths[0]))
         return lm_image_read(arena, paths[0], lm_least_photo_side(&self->recipe.preprocess, &self->input.shape),
                              &self->photo);
     self->photo = (lm_image){

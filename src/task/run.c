@@ -1,6 +1,10 @@
 #include "task/run.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "task/input_files.h"
 #include "task/json.h"
@@ -9,8 +13,8 @@
 #include "task/save_tensors.h"
 #include "vision/draw.h"
 
-enum { TEXT, JSON, PNG };
-static const char *const formats[] = {[TEXT] = "text", [JSON] = "json", [PNG] = "png", NULL};
+enum { TEXT, JSON, PNG, JPEG };
+static const char *const formats[] = {[TEXT] = "text", [JSON] = "json", [PNG] = "png", [JPEG] = "jpg", NULL};
 
 typedef struct runner {
     const lm_run_options *options;
@@ -21,19 +25,20 @@ typedef struct runner {
     lm_predictor predictor;
     lm_strings files, skipped; /* for a model with several inputs, `files` is the first one's alone */
     const char **paths;        /* one for each input */
-    lm_map folders;            /* those made for saved tensors */
+    lm_photo_queue queue;
+    lm_map names; /* under which files have been saved */
     bool photos;
     json_t *document, *results;
 } runner;
 
-static bool is_photo(const char *path) {
-    return !lm_has_extension(path, ".npy");
+static bool gives_picture(const runner *self) {
+    return self->format == PNG || self->format == JPEG;
 }
 
 /* A model with one input runs once for each file. One with several runs once, on a file for each. */
 static lamina_status list_files(runner *self) {
     lm_model_inputs *model = &self->predictor.head;
-    const lm_strings all = self->options->common.operands, operands = {all.items + 1, all.count - 1};
+    const lm_strings operands = lm_task_inputs(&self->options->common);
     const int inputs = model->graph->input_count;
     LM_NEW(&self->arena, self->paths, inputs);
     if (inputs != 1) {
@@ -44,7 +49,7 @@ static lamina_status list_files(runner *self) {
         if (!self->paths[i])
             return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: input '%s' has no file; give each input as NAME=FILE",
                            model->path, model->graph->inputs[i]->name);
-        self->photos |= is_photo(self->paths[i]);
+        self->photos |= lm_is_photo(self->paths[i]);
     }
     for (int i = 0; i < operands.count && inputs == 1; i++) {
         const char *path;
@@ -52,7 +57,7 @@ static lamina_status list_files(runner *self) {
         LM_TRY(lm_list_inputs(&self->arena, path, &self->files));
     }
     for (int i = 0; i < self->files.count; i++)
-        self->photos |= is_photo(self->files.items[i]);
+        self->photos |= lm_is_photo(self->files.items[i]);
     return LAMINA_OK;
 }
 
@@ -62,21 +67,20 @@ static lamina_status load(void *context, const char *path) {
     return lm_predictor_run(&self->predictor, self->paths);
 }
 
-/* With several files, each has a folder of its own. */
-static lamina_status save(runner *self, const char *path) {
+/* What is saved for a file goes by its name, less the extension. */
+static lamina_status name_for(runner *self, const char *path, const char **name) {
+    const char *whole = basename(path), *dot = *whole == '.' ? NULL : strrchr(whole, '.');
+    LM_ALLOCATED(*name = lm_arena_substring(&self->predictor.head.data, whole,
+                                            dot ? (size_t)(dot - whole) : strlen(whole)));
+    return lm_unique_file_name(&self->arena, &self->names, *name, name);
+}
+
+static lamina_status save_tensors(runner *self, const char *subfolder) {
     const lm_run_options *options = self->options;
     lm_model_inputs *head = &self->predictor.head;
-    if (!options->save_tensors && !options->save_inputs)
-        return LAMINA_OK;
     const lm_strings read = {self->paths, head->graph->input_count};
-    const char *own = NULL;
-    if (self->files.count > 1) {
-        const char *name = basename(path), *dot = strrchr(name, '.');
-        LM_ALLOCATED(name = lm_arena_substring(&head->data, name, dot ? (size_t)(dot - name) : strlen(name)));
-        LM_TRY(lm_unique_file_name(&self->arena, &self->folders, name, &own));
-    }
     if (options->save_tensors)
-        LM_TRY(lm_save_tensors(&head->data, options->save_tensors, own, self->predictor.outputs,
+        LM_TRY(lm_save_tensors(&head->data, options->save_tensors, subfolder, self->predictor.outputs,
                                self->predictor.output_count, read));
     if (!options->save_inputs)
         return LAMINA_OK;
@@ -84,21 +88,31 @@ static lamina_status save(runner *self, const char *path) {
     LM_NEW(&head->data, inputs, head->graph->input_count);
     for (int i = 0; i < head->graph->input_count; i++)
         inputs[i] = lm_tensor_with_data(head->graph->inputs[i], &head->inputs[i]);
-    return lm_save_tensors(&head->data, options->save_inputs, own, inputs, head->graph->input_count, read);
+    return lm_save_tensors(&head->data, options->save_inputs, subfolder, inputs, head->graph->input_count, read);
 }
 
-static lamina_status draw(runner *self, const char *path, const lm_predictions *predictions) {
+static lamina_status draw(runner *self, const char *path, const char *name, const lm_predictions *predictions) {
     const lm_recipe *recipe = &self->predictor.recipe;
+    lm_arena *scratch = &self->predictor.head.data;
     lm_image photo;
-    LM_TRY(lm_image_read(&self->arena, path, 0, &photo));
+    LM_TRY(lm_image_read(scratch, path, 0, &photo));
     lm_draw_predictions(&photo, predictions, &recipe->labels, lm_decoding_gives_boxes(recipe->decoder.kind));
-    return lm_image_write_png(&photo, self->stream);
+    if (gives_picture(self))
+        LM_TRY((self->format == PNG ? lm_image_write_png : lm_image_write_jpeg)(&photo, self->stream));
+    if (!self->options->save_pictures)
+        return LAMINA_OK;
+    const char *file;
+    lm_output output;
+    LM_ALLOCATED(file = lm_arena_printf(scratch, "%s/%s.jpg", self->options->save_pictures, name));
+    LM_TRY(lm_check_not_among(file, (lm_strings){self->paths, self->predictor.head.graph->input_count}));
+    LM_TRY(lm_output_open(&output, file));
+    return lm_output_close(&output, lm_image_write_jpeg(&photo, output.stream));
 }
 
 /* Text is printed as it comes, and beside a picture too; JSON is gathered. */
 static lamina_status report(runner *self, json_t *result) {
     FILE *text = self->format == TEXT                                  ? self->stream
-                 : self->format == PNG && self->options->common.output ? self->io->out
+                 : gives_picture(self) && self->options->common.output ? self->io->out
                                                                        : NULL;
     if (!self->document) {
         LM_ALLOCATED(self->document = lm_predictor_describe(&self->predictor, self->photos));
@@ -114,7 +128,7 @@ static lamina_status report(runner *self, json_t *result) {
 static int64_t batch_of(const runner *self, const char *path) {
     const lamina_shape *input = &self->predictor.head.inputs[0].shape;
     const bool batched =
-        !is_photo(path) && input->rank == 4 && self->predictor.recipe.decoder.kind != LM_DECODE_TENSORS;
+        !lm_is_photo(path) && input->rank == 4 && self->predictor.recipe.decoder.kind != LM_DECODE_TENSORS;
     return batched ? input->dim[0] : 1;
 }
 
@@ -122,7 +136,9 @@ static lamina_status use(void *context, const char *path) {
     runner *self = context;
     lm_predictor *predictor = &self->predictor;
     const lm_selection selection = lm_recipe_selection(&predictor->recipe, &self->options->common.vision);
-    LM_TRY(save(self, path));
+    const char *name;
+    LM_TRY(name_for(self, path, &name));
+    LM_TRY(save_tensors(self, self->files.count > 1 ? name : NULL));
     for (int64_t item = 0, batch = batch_of(self, path); item < batch; item++) {
         lm_predictions predictions;
         LM_TRY(lm_predictor_decode(predictor, selection, item, &predictions));
@@ -130,12 +146,12 @@ static lamina_status use(void *context, const char *path) {
         while (!self->options->common.vision.top && predictions.count > 1 &&
                predictions.items[predictions.count - 1].score == 0)
             predictions.count--;
-        json_t *result = lm_json_result(predictor, path, is_photo(path), batch > 1 ? item : -1, &predictions);
+        json_t *result = lm_json_result(predictor, path, lm_is_photo(path), batch > 1 ? item : -1, &predictions);
         const lamina_status status = result ? report(self, result) : lm_out_of_memory();
         json_decref(result);
         LM_TRY(status);
-        if (self->format == PNG)
-            LM_TRY(draw(self, path, &predictions));
+        if (lm_is_photo(path) && (gives_picture(self) || self->options->save_pictures))
+            LM_TRY(draw(self, path, name, &predictions));
     }
     return LAMINA_OK;
 }
@@ -154,13 +170,36 @@ static lamina_status write_results(FILE *stream, void *context) {
     return lm_json_print(stream, self->document);
 }
 
-static lamina_status check_picture(const runner *self) {
-    if (self->files.count != 1 || !is_photo(self->files.items[0]))
-        return lm_fail(LAMINA_ERROR_ARGUMENT, "a picture is drawn over one photo; give one, or write text or JSON");
+/* Pictures take their photos' names, so a folder that holds one of those is refused. */
+static lamina_status make_picture_folder(runner *self) {
+    char *given, folder[PATH_MAX], file[PATH_MAX];
+    LM_ALLOCATED(given = lm_arena_printf(&self->arena, "%s/", self->options->save_pictures));
+    LM_TRY(lm_make_folders(given, ACCESSPERMS));
+    if (!realpath(given, folder))
+        return lm_fail(LAMINA_ERROR_IO, "%s: %m", given);
+    for (int i = 0; i < self->files.count; i++) {
+        char *slash = realpath(self->files.items[i], file) ? strrchr(file, '/') : NULL;
+        if (!slash)
+            continue;
+        slash[slash == file] = '\0';
+        if (strcmp(folder, file) == 0)
+            return lm_fail(LAMINA_ERROR_ARGUMENT, "%s holds the input %s; save the pictures in another folder", given,
+                           self->files.items[i]);
+    }
+    return LAMINA_OK;
+}
+
+static lamina_status prepare_pictures(runner *self) {
+    if (!gives_picture(self) && !self->options->save_pictures)
+        return LAMINA_OK;
+    if (gives_picture(self) && (self->files.count != 1 || !lm_is_photo(self->files.items[0])))
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "a picture is drawn over one photo; --save-pictures DIR draws over many");
+    if (gives_picture(self) && !self->options->common.output && isatty(fileno(self->io->out)))
+        return lm_fail(LAMINA_ERROR_ARGUMENT, "a picture cannot go to a terminal; name its file with -o");
     if (self->predictor.recipe.decoder.kind == LM_DECODE_TENSORS)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: there are no classes or boxes to draw; see --decode",
                        self->predictor.head.path);
-    return LAMINA_OK;
+    return self->options->save_pictures ? make_picture_folder(self) : LAMINA_OK;
 }
 
 static lamina_status run(runner *self) {
@@ -169,12 +208,13 @@ static lamina_status run(runner *self) {
     LM_TRY(lm_predictor_open(&self->predictor, options->common.operands.items[0], options->then, &options->common,
                              self->io));
     LM_TRY(list_files(self));
-    if (self->format == PNG)
-        LM_TRY(check_picture(self));
+    LM_TRY(prepare_pictures(self));
     LM_TRY(lm_check_not_among(options->common.output, self->files));
     LM_TRY(lm_check_not_among(options->common.output,
                               (lm_strings){(const char *[]){options->then, options->common.vision.labels}, 2}));
     LM_ALLOCATED(self->results = json_array());
+    LM_TRY(lm_photo_queue_open(&self->queue, self->files, options->common.session.threads));
+    self->predictor.head.queue = &self->queue;
     LM_TRY(lm_task_write(&options->common, self->io, write_results, self));
     return lm_check_skipped(self->files, self->skipped);
 }
@@ -185,6 +225,7 @@ lamina_status lm_task_run(const lm_run_options *options, lm_task_io *io) {
     json_decref(self.document);
     json_decref(self.results);
     lm_predictor_close(&self.predictor);
+    lm_photo_queue_close(&self.queue);
     lm_arena_free(&self.arena);
     return status;
 }

@@ -1,6 +1,5 @@
 #include "task/save_tensors.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -9,26 +8,20 @@
 enum { MAX_NAME_BYTES = 180 };
 
 lamina_status lm_unique_file_name(lm_arena *arena, lm_map *taken, const char *name, const char **unique) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.";
-    char *safe = lm_arena_printf(arena, "%.*s", MAX_NAME_BYTES, *name ? name : "_");
-    LM_ALLOCATED(safe);
-    for (char *letter = safe; *letter; letter++)
-        if (!strchr(plain, *letter) || (letter == safe && strchr("-.", *letter)))
-            *letter = '_';
-    while (lm_map_get(taken, safe))
-        LM_ALLOCATED(safe = lm_arena_printf(arena, "%s-%zu", safe, taken->count + 1));
-    *unique = safe;
-    return lm_map_put(taken, arena, safe, safe);
+    LM_ALLOCATED(*unique = lm_arena_string(arena, name));
+    while (lm_map_get(taken, *unique))
+        LM_ALLOCATED(*unique = lm_arena_printf(arena, "%s-%zu", *unique, taken->count + 1));
+    return lm_map_put(taken, arena, *unique, taken);
 }
 
-/* `path` ends in a slash. */
-static lamina_status make_folders(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, ACCESSPERMS) != 0 && errno != EEXIST)
-            return lm_fail(LAMINA_ERROR_IO, "%s: %m", path);
-    }
-    return LAMINA_OK;
+/* With '_' for whatever is not a letter, a digit, or an inner '-' or '.'. NULL when memory runs out. */
+static const char *plain_name(lm_arena *arena, const char *name) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.";
+    char *safe = lm_arena_printf(arena, "%.*s", MAX_NAME_BYTES, *name ? name : "_");
+    for (char *letter = safe; letter && *letter; letter++)
+        if (!strchr(plain, *letter) || (letter == safe && strchr("-.", *letter)))
+            *letter = '_';
+    return safe;
 }
 
 lamina_status lm_save_tensors(lm_arena *scratch, const char *folder, const char *subfolder, const lm_tensor *tensors,
@@ -36,11 +29,12 @@ lamina_status lm_save_tensors(lm_arena *scratch, const char *folder, const char 
     char *prefix =
         subfolder ? lm_arena_printf(scratch, "%s/%s/", folder, subfolder) : lm_arena_printf(scratch, "%s/", folder);
     LM_ALLOCATED(prefix);
-    LM_TRY(make_folders(prefix));
+    LM_TRY(lm_make_folders(prefix, ACCESSPERMS));
     lm_map taken = {0};
     for (const lm_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
         const char *name, *path;
-        LM_TRY(lm_unique_file_name(scratch, &taken, tensor->name, &name));
+        LM_ALLOCATED(name = plain_name(scratch, tensor->name));
+        LM_TRY(lm_unique_file_name(scratch, &taken, name, &name));
         LM_ALLOCATED(path = lm_arena_printf(scratch, "%s%s.npy", prefix, name));
         LM_TRY(lm_check_not_among(path, protected_files));
         LM_TRY(

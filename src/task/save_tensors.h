@@ -5,7 +5,7 @@
 #include "graph/tensor.h"
 #include "task/task.h"
 
-/* `name` with '_' for whatever is not a letter, a digit, '-' or an inner '.', and with a number if `taken` has it. */
+/* A copy of `name`, with a number if `taken` has it. It joins `taken`. */
 lamina_status lm_unique_file_name(lm_arena *arena, lm_map *taken, const char *name, const char **unique);
 
 /* Writes each tensor's stored values to `folder`, or to `subfolder` in it, making them as needed. Replaces none of

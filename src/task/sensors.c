@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "report/text.h"
 
 static const double sample_interval_us = 2e5;
@@ -18,7 +19,8 @@ static double number_after(const char *path, const char *key) {
     return end == value.text ? NAN : number;
 }
 
-int lm_processor_count(void) {
+/* Those in the affinity mask, whatever the quota. */
+static int processor_count(void) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
@@ -103,7 +105,7 @@ void lm_sensors_sample(lm_sensors *sensors) {
 void lm_sensors_stop(lm_sensors *sensors, double runs, lm_report *report) {
     const double cpu_us = process_cpu_us() - sensors->start_cpu_us, elapsed_us = lm_now_us() - sensors->start_us;
     read_sensors(sensors);
-    report->cpu_load = fmin(100, 100 * cpu_us / elapsed_us / lm_processor_count());
+    report->cpu_load = fmin(100, 100 * cpu_us / elapsed_us / processor_count());
     report->temperature_c = sensors->hottest_c;
     if (sensors->energy_uj > 0)
         report->power_w = sensors->energy_uj / elapsed_us;

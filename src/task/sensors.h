@@ -1,11 +1,7 @@
 /* What Linux says about the machine while a model runs. Whatever it does not expose stays unknown. */
 #pragma once
 
-#include "base/machine.h"
 #include "report/report.h"
-
-/* How many processors this process may run on. */
-int lm_processor_count(void);
 
 enum { LM_MAX_ENERGY_COUNTERS = 16 };
 

@@ -1,9 +1,13 @@
 #include "task/task.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -31,7 +35,7 @@ lamina_status lm_task_format(const lm_task_options *options, const char *const *
     const char *wanted = options->format;
     if (!wanted && options->output) {
         const char *dot = strrchr(basename(options->output), '.');
-        wanted = !dot ? NULL : strcasecmp(dot, ".txt") == 0 ? "text" : dot + 1;
+        wanted = !dot ? NULL : strcasecmp(dot, ".txt") == 0 ? "text" : strcasecmp(dot, ".jpeg") == 0 ? "jpg" : dot + 1;
     }
     for (*format = 0; names[*format]; ++*format)
         if (!wanted || strcasecmp(wanted, names[*format]) == 0)
@@ -40,6 +44,17 @@ lamina_status lm_task_format(const lm_task_options *options, const char *const *
     for (int i = 0; names[i]; i++)
         lm_error_append("%s %s", i ? "," : "", names[i]);
     return LAMINA_ERROR_ARGUMENT;
+}
+
+lamina_status lm_check_writable(const char *output) {
+    struct stat info;
+    if (!output)
+        return LAMINA_OK;
+    if (stat(output, &info) == 0)
+        return S_ISDIR(info.st_mode) ? lm_fail(LAMINA_ERROR_IO, "%s: %s", output, strerror(EISDIR)) : LAMINA_OK;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(basename(output) - output), output);
+    return access(folder, W_OK) == 0 ? LAMINA_OK : lm_fail(LAMINA_ERROR_IO, "%s: %m", output);
 }
 
 lamina_status lm_check_not_among(const char *output, lm_strings inputs) {

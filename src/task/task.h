@@ -24,6 +24,11 @@ typedef struct lm_task_options {
     lm_vision_options vision;
 } lm_task_options;
 
+/* The operands that follow the model. */
+static inline lm_strings lm_task_inputs(const lm_task_options *options) {
+    return (lm_strings){options->operands.items + 1, options->operands.count - 1};
+}
+
 typedef struct lm_task_io {
     FILE *out, *err;
     bool gate_failed; /* set by a verb that did its work, and found that a bar which the user set was missed */
@@ -33,8 +38,16 @@ typedef struct lm_task_io {
 void lm_task_note(const lm_task_io *io, const char *format, ...) LM_PRINTF(2, 3);
 
 /* The index in `names`, which ends with NULL, of the format that `format` names, or else the extension of `output`
- * (".txt" being "text"), or else 0. */
+ * (".txt" being "text", and ".jpeg" "jpg"), or else 0. */
 lamina_status lm_task_format(const lm_task_options *options, const char *const *names, int *format);
+
+/* Whether an input is read as a photo: all but .npy files are. */
+static inline bool lm_is_photo(const char *path) {
+    return !lm_has_extension(path, ".npy");
+}
+
+/* Fails if the folder of `output`, which may be NULL, takes no new file. For before the work, which may be long. */
+lamina_status lm_check_writable(const char *output);
 
 /* Refuses an output that is one of the inputs. Any path may be NULL. */
 lamina_status lm_check_not_among(const char *output, lm_strings inputs);

@@ -19,7 +19,6 @@ static lamina_status add_times(lm_report *report, const lamina_tuned *tuned) {
     report->untuned_us = is_same_plan ? tuned->whole.tuned_us : tuned->whole.untuned_us;
     report->total_us = tuned->whole.tuned_us;
     report->tuning_us = tuned->whole.tuning_us;
-    report->remainder = "time between steps and run-to-run variation, less the cost of the per-layer timers";
     LM_TRY(lm_report_add_detail(report, "Variants",
                                 lm_arena_printf(report->arena, "%d tried, %d kept%s", tuned->variants_tried,
                                                 tuned->variants_kept,
@@ -33,14 +32,10 @@ static lamina_status add_times(lm_report *report, const lamina_tuned *tuned) {
 }
 
 static lamina_status tune(lm_model_inputs *model, const lm_tune_options *options, const lm_task_io *io) {
-    const lm_task_options *task = &options->report.task;
     const lm_writer *writer;
-    lm_graph *graph;
     lm_report *report;
     LM_TRY(lm_report_writer(&options->report, &writer));
-    LM_TRY(lm_model_inputs_open(model, task->operands.items[0], task));
-    LM_TRY(lm_model_inputs_start(model));
-    LM_TRY(lm_model_inputs_fill(model, (lm_strings){task->operands.items + 1, task->operands.count - 1}, io));
+    LM_TRY(lm_model_inputs_ready(model, &options->report.task, io));
     lm_progress progress = lm_progress_start(io->err, "tuning", 100);
     const lamina_tuning tuning = {lm_setting_or(options->seconds, 0), show_progress, &progress};
     lamina_tuned tuned;
@@ -48,13 +43,10 @@ static lamina_status tune(lm_model_inputs *model, const lm_tune_options *options
     lm_progress_clear(&progress);
     LM_TRY(status);
     LM_TRY(lm_model_inputs_run(model));
-    LM_TRY(lm_report_create(&model->arena, LM_SOURCE_MEASURED, &report));
-    report->tool = "Lamina " LAMINA_VERSION;
+    LM_TRY(lm_report_of_measurement(model, &report));
     LM_TRY(lm_report_add_plan(report, model));
     LM_TRY(add_times(report, &tuned));
     LM_TRY(lm_report_add_floors(report, model));
-    LM_TRY(lm_model_inputs_infer(model, &graph));
-    LM_TRY(lm_report_describe_model(report, model, graph));
     return lm_report_output(report, &options->report, io);
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "graph/rounding.h"
 #include "vision/yolo.h"
 
@@ -26,12 +27,11 @@ const char *lm_decoding_name(lm_decoding kind) {
 static lamina_status apply_word(void *target, const char *key, const char *value) {
     lm_decoder *self = target;
     int choice;
-    LM_TRY(value ? lm_settings_choice("a setting", key, keys, &choice)
-                 : lm_settings_choice("decoding", key, kinds, &choice));
+    LM_TRY(value ? lm_text_choice("a setting", key, keys, &choice) : lm_text_choice("decoding", key, kinds, &choice));
     if (!value) {
         self->kind = choice;
     } else if (choice == UNITS) {
-        LM_TRY(lm_settings_choice(key, value, units, &choice));
+        LM_TRY(lm_text_choice(key, value, units, &choice));
         self->units = choice;
     } else {
         LM_TRY(lm_settings_integer(key, value, 0, MAX_INDEX, choice == CLASSES ? &self->classes : &self->output));

@@ -32,7 +32,6 @@ static bool passes_values(const lm_node *node) {
     case LM_OP_DYNAMIC_QUANTIZE_LINEAR:
     case LM_OP_QUANTIZE_LINEAR:
     case LM_OP_GATHER:
-
     case LM_OP_TRANSPOSE: return true;
     default: return node && (lm_node_is(node, LM_OP_RESHAPES) || lm_op_row_of(node->op)->slice);
     }

@@ -68,12 +68,28 @@ static lamina_status make_upright(lm_arena *arena, int orientation, lm_image *im
     return LAMINA_OK;
 }
 
+/* Phones and browsers save these, often under a name that ends in .jpg. */
+static lamina_status refuse_format(FILE *file) {
+    static const struct {
+        int offset;
+        const char *mark, *name;
+    } others[] = {{8, "WEBP", "WebP"},    {4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIC"}, {4, "ftypavif", "AVIF"},
+                  {4, "ftyp", "a video"}, {0, "GIF8", "GIF"},     {0, "BM", "BMP"},        {0, "II*", "TIFF"}};
+    char start[16] = "";
+    const bool whole = fread(start, sizeof start, 1, file) == 1;
+    for (int i = 0; whole && i < LM_COUNT(others); i++)
+        if (memcmp(start + others[i].offset, others[i].mark, strlen(others[i].mark)) == 0)
+            return lm_invalid("not a JPEG or PNG file: it looks like %s; convert it first", others[i].name);
+    return lm_invalid("not a JPEG or PNG file");
+}
+
 static lamina_status decode(lm_arena *arena, FILE *file, int least_side, lm_image *image) {
     const int first = ungetc(getc(file), file);
     if (ferror(file))
         return lm_fail(LAMINA_ERROR_IO, "%m");
     LM_REQUIRE(first != EOF, "the file is empty");
-    LM_REQUIRE(first == JPEG_FIRST_BYTE || first == PNG_FIRST_BYTE, "not a JPEG or PNG file");
+    if (first != JPEG_FIRST_BYTE && first != PNG_FIRST_BYTE)
+        return refuse_format(file);
     lm_bytes exif = {0};
     LM_TRY(first == JPEG_FIRST_BYTE ? lm_jpeg_decode(arena, file, least_side, image, &exif)
                                     : lm_png_decode(arena, file, image, &exif));

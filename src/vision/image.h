@@ -28,4 +28,6 @@ lamina_status lm_image_read(lm_arena *arena, const char *path, int least_side, l
 /* Refuses more than LM_MAX_PIXELS. */
 lamina_status lm_image_check_size(int64_t width, int64_t height);
 
+/* A failure of the stream itself is left for whoever closes it, and knows its name. */
+lamina_status lm_image_write_jpeg(const lm_image *image, FILE *stream);
 lamina_status lm_image_write_png(const lm_image *image, FILE *stream);

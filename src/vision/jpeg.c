@@ -11,16 +11,17 @@
 /* Encoders write about ten scans. Each costs a pass over the whole image, however few bytes it takes. */
 enum { MAX_SCANS = 100, MAX_REDUCTION = 8, CMYK = 4, EXIF_MARKER = JPEG_APP0 + 1 };
 
-typedef struct decoder {
-    struct jpeg_decompress_struct jpeg; /* first, so that a callback can find the rest */
-    struct jpeg_error_mgr errors;
-    struct jpeg_progress_mgr progress;
+enum { WRITTEN_QUALITY = 90 };
+
+/* libjpeg reports a failure through a callback that must not return. */
+typedef struct escape {
+    struct jpeg_error_mgr errors; /* first, so that a callback can find the rest */
     jmp_buf on_error;
     lamina_status failure;
-} decoder;
+} escape;
 
 static _Noreturn void give_up(j_common_ptr common, lamina_status failure) {
-    decoder *self = (decoder *)common;
+    escape *self = (escape *)common->err;
     self->failure = failure;
     longjmp(self->on_error, 1);
 }
@@ -35,7 +36,7 @@ static _Noreturn void on_error(j_common_ptr common) {
 /* libjpeg only warns when pixels are lost, and paints them grey. Stray bytes and a missing end mark lose none. */
 static void on_message(j_common_ptr common, int level) {
     (void)level;
-    const struct jpeg_decompress_struct *jpeg = &((decoder *)common)->jpeg;
+    const struct jpeg_decompress_struct *jpeg = (j_decompress_ptr)common;
     const int code = common->err->msg_code;
     if (code == JWRN_HIT_MARKER || (code == JWRN_JPEG_EOF && (jpeg->progressive_mode || jpeg->arith_code)))
         give_up(common, lm_invalid("bad JPEG: it is cut short or damaged"));
@@ -44,7 +45,7 @@ static void on_message(j_common_ptr common, int level) {
 }
 
 static void on_progress(j_common_ptr common) {
-    if (((decoder *)common)->jpeg.input_scan_number > MAX_SCANS)
+    if (((j_decompress_ptr)common)->input_scan_number > MAX_SCANS)
         give_up(common, lm_fail(LAMINA_ERROR_LIMIT, "past the limit of %d progressive scans", MAX_SCANS));
 }
 
@@ -79,13 +80,13 @@ static lamina_status read_rows(struct jpeg_decompress_struct *jpeg, lm_arena *ar
     return LAMINA_OK;
 }
 
-static lamina_status decode(decoder *self, lm_arena *arena, FILE *file, int least_side, lm_image *image,
-                            lm_bytes *exif) {
-    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+static lamina_status decode(escape *self, struct jpeg_decompress_struct *jpeg, lm_arena *arena, FILE *file,
+                            int least_side, lm_image *image, lm_bytes *exif) {
+    struct jpeg_progress_mgr progress = {.progress_monitor = on_progress};
     if (setjmp(self->on_error))
         return self->failure;
     jpeg_create_decompress(jpeg);
-    jpeg->progress = &self->progress;
+    jpeg->progress = &progress;
     jpeg_stdio_src(jpeg, file);
     jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
@@ -107,11 +108,38 @@ static lamina_status decode(decoder *self, lm_arena *arena, FILE *file, int leas
 }
 
 lamina_status lm_jpeg_decode(lm_arena *arena, FILE *file, int least_side, lm_image *image, lm_bytes *exif) {
-    decoder self = {.progress.progress_monitor = on_progress};
-    self.jpeg.err = jpeg_std_error(&self.errors);
+    escape self;
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&self.errors)};
     self.errors.error_exit = on_error;
     self.errors.emit_message = on_message;
-    const lamina_status status = decode(&self, arena, file, least_side, image, exif);
-    jpeg_destroy_decompress(&self.jpeg);
+    const lamina_status status = decode(&self, &jpeg, arena, file, least_side, image, exif);
+    jpeg_destroy_decompress(&jpeg);
+    return status;
+}
+
+static lamina_status encode(escape *self, struct jpeg_compress_struct *jpeg, const lm_image *image, FILE *stream) {
+    if (setjmp(self->on_error))
+        return ferror(stream) ? LAMINA_OK : self->failure;
+    jpeg_create_compress(jpeg);
+    jpeg_stdio_dest(jpeg, stream);
+    jpeg->image_width = (JDIMENSION)image->width;
+    jpeg->image_height = (JDIMENSION)image->height;
+    jpeg->input_components = LM_RGB;
+    jpeg->in_color_space = JCS_RGB;
+    jpeg_set_defaults(jpeg);
+    jpeg_set_quality(jpeg, WRITTEN_QUALITY, TRUE);
+    jpeg_start_compress(jpeg, TRUE);
+    while (jpeg->next_scanline < jpeg->image_height)
+        jpeg_write_scanlines(jpeg, &(JSAMPROW){lm_pixel(image, 0, jpeg->next_scanline)}, 1);
+    jpeg_finish_compress(jpeg);
+    return LAMINA_OK;
+}
+
+lamina_status lm_image_write_jpeg(const lm_image *image, FILE *stream) {
+    escape self;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&self.errors)};
+    self.errors.error_exit = on_error;
+    const lamina_status status = encode(&self, &jpeg, image, stream);
+    jpeg_destroy_compress(&jpeg);
     return status;
 }

@@ -68,7 +68,6 @@ lamina_status lm_image_write_png(const lm_image *image, FILE *stream) {
                      .height = (png_uint_32)image->height,
                      .format = PNG_FORMAT_RGB,
                      .flags = PNG_IMAGE_FLAG_FAST};
-    /* A stream's own failure is reported by whoever closes it, and knows its name. */
     if (!png_image_write_to_stdio(&png, stream, 0, image->pixels, 0, NULL) && !ferror(stream))
         return lm_fail(LAMINA_ERROR_IO, "cannot write the picture: %s", png.message);
     return LAMINA_OK;

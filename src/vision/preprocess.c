@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 #define IMAGENET "mean=123.675,116.28,103.53 std=58.395,57.12,57.375"
 
 static const struct {
@@ -61,19 +63,19 @@ static lamina_status apply_preset(lm_preprocess *self, const char *name) {
 
 lamina_status lm_preprocess_set(lm_preprocess *self, const char *key, const char *value) {
     int which, choice;
-    LM_TRY(lm_settings_choice("a setting", key, keys, &which));
+    LM_TRY(lm_text_choice("a setting", key, keys, &which));
     self->stated |= which == MEAN || which == STD;
     switch (which) {
     case RESIZE:
-        LM_TRY(lm_settings_choice(key, value, fits, &choice));
+        LM_TRY(lm_text_choice(key, value, fits, &choice));
         self->fit = choice;
         return LAMINA_OK;
     case COLOUR:
-        LM_TRY(lm_settings_choice(key, value, colours, &choice));
+        LM_TRY(lm_text_choice(key, value, colours, &choice));
         self->colour = choice;
         return LAMINA_OK;
     case FILTER:
-        LM_TRY(lm_settings_choice(key, value, filters, &choice));
+        LM_TRY(lm_text_choice(key, value, filters, &choice));
         self->antialias = choice;
         return LAMINA_OK;
     case MEAN: return lm_settings_numbers(key, value, -1e6f, 1e6f, LM_RGB, self->mean);

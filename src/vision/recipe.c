@@ -86,6 +86,17 @@ static lamina_status find_preprocess(const sources *known, lm_recipe *recipe) {
     return preset ? lm_preprocess_parse(preprocess, preset) : LAMINA_OK;
 }
 
+/* PyTorch's transforms state both as shares of 255. Taken as they stand, they give plausible nonsense. */
+static lamina_status check_scale(const lm_preprocess *preprocess) {
+    const float *mean = preprocess->mean, *std = preprocess->std;
+    for (int c = 0; c < LM_RGB; c++)
+        if (!(mean[c] > 0 && mean[c] < 1 && std[c] < 1))
+            return LAMINA_OK;
+    return lm_fail(LAMINA_ERROR_ARGUMENT,
+                   "the mean and std apply to pixels of 0..255, not 0..1; give --mean %g,%g,%g --std %g,%g,%g",
+                   255.0 * mean[0], 255.0 * mean[1], 255.0 * mean[2], 255.0 * std[0], 255.0 * std[1], 255.0 * std[2]);
+}
+
 static lamina_status choose_preprocess(lm_arena *arena, const sources *known, const lm_vision_options *options,
                                        lm_recipe *recipe) {
     lm_preprocess *preprocess = &recipe->preprocess, own = lm_preprocess_default();
@@ -104,6 +115,8 @@ static lamina_status choose_preprocess(lm_arena *arena, const sources *known, co
     for (int i = 0; i < LM_COUNT(flags); i++)
         if (flags[i][1])
             LM_TRY(lm_preprocess_set(preprocess, flags[i][0], flags[i][1]));
+    if (*text || options->mean || options->std)
+        LM_TRY(check_scale(preprocess));
     if (!found)
         recipe->preprocess_why = preprocess->stated ? given : NULL;
     else if (strcmp(before.text, lm_preprocess_format(preprocess).text) != 0)

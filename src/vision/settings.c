@@ -17,18 +17,6 @@ lamina_status lm_settings_parse(const char *text,
     return LAMINA_OK;
 }
 
-lamina_status lm_settings_choice(const char *key, const char *value, const char *const *names, int *index) {
-    for (int i = 0; names[i]; i++)
-        if (strcmp(value, names[i]) == 0) {
-            *index = i;
-            return LAMINA_OK;
-        }
-    lm_error_set("%s cannot be '%s'; choose from", key, value);
-    for (int i = 0; names[i]; i++)
-        lm_error_append("%s %s", i ? "," : "", names[i]);
-    return LAMINA_ERROR_ARGUMENT;
-}
-
 lamina_status lm_settings_numbers(const char *key, const char *value, float low, float high, int count,
                                   float *numbers) {
     const char *next = value;

@@ -13,9 +13,6 @@ typedef struct lm_settings_text {
 lamina_status lm_settings_parse(const char *text,
                                 lamina_status (*set)(void *target, const char *key, const char *value), void *target);
 
-/* The index of `value` in `names`, which ends with NULL. */
-lamina_status lm_settings_choice(const char *key, const char *value, const char *const *names, int *index);
-
 /* Reads `count` numbers from `low` to `high`, with commas between; a single one stands for all. */
 lamina_status lm_settings_numbers(const char *key, const char *value, float low, float high, int count, float *numbers);
 lamina_status lm_settings_integer(const char *key, const char *value, int low, int high, int *integer);

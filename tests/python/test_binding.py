@@ -31,6 +31,7 @@ def test_an_onnx_runtime_script_needs_only_its_import_changed(path):
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.enable_mem_pattern = False
         session = ort.InferenceSession(str(path), sess_options=options, providers=["CPUExecutionProvider"])
+        session.set_providers(["CPUExecutionProvider"])
         ports = [(port.name, port.type, port.shape) for port in session.get_inputs() + session.get_outputs()]
         results = session.run(None, FEED), session.run(["sum"], FEED, ort.RunOptions())
         return ports, results, session.get_modelmeta().custom_metadata_map, session.get_providers()
@@ -165,7 +166,7 @@ def test_the_plan_has_times_once_timers_are_on():
 def test_interpreter_describes_a_file_as_litert_does(corpus, name):
     def details(interpreter):
         interpreter.allocate_tensors()
-        return interpreter.get_input_details() + interpreter.get_output_details()
+        return interpreter.get_input_details(), interpreter.get_output_details(), interpreter.get_signature_list()
 
     path = corpus / "models" / f"{name}.tflite"
     np.testing.assert_equal(details(lamina.Interpreter(model_path=str(path))), details(litert_interpreter(path)))

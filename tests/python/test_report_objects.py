@@ -49,8 +49,29 @@ def test_quantising_and_evaluating(tmp_path):
     assert 0 < agreement["outputs"][0]["error"] < 0.1
 
 
+def test_running_and_cutting(tmp_path):
+    model, photos = save(yolov5(), tmp_path / "m.onnx"), save_photo(tmp_path / "photos/a.png").parent
+    whole = lamina.run(model, photos, fuse="none").to_dict()["results"]
+    parts = lamina.cut(model, tmp_path / "head.onnx", outputs="stem").to_dict()
+    assert parts["boundary"] == [{"name": "map", "type": "float32", "shape": "1x8x8x8", "added": False}]
+    (photos / "b.png").write_text("damaged")
+    with pytest.warns(UserWarning, match="skipped") as caught:
+        halves = lamina.run(parts["head"], photos, then=parts["tail"], fuse="none").to_dict()
+    assert whole[0]["boxes"] and (halves["results"], halves["skipped"]) == (whole, [str(photos / "b.png")])
+    assert caught[0].filename == __file__
+    with pytest.raises(lamina.Error, match="not a JPEG"):
+        lamina.run(model, photos / "b.png")
+
+
+def test_all_targets_print_as_a_ranking():
+    rows = str(lamina.estimate("zoo:mobilenet_v2", "all")).splitlines()
+    assert len(rows) < 20 and {"kl720", "ethos-u55"} <= {row.split()[0] for row in rows if row}
+
+
 def test_failures_carry_the_command_message():
     with pytest.raises(lamina.ArgumentError, match="--laps"):
         lamina.profile("zoo:mobilenet_v2", laps=3)
+    with pytest.raises(lamina.ArgumentError, match="save"):
+        lamina.profile("zoo:mobilenet_v2", output="report.html")
     with pytest.raises(lamina.Error, match=r"absent\.txt"):
         lamina.show("absent.txt")

@@ -131,3 +131,23 @@ def test_metadata_gives_labels_and_normalisation(compression):
         "noms.txt": "chat\nchien\nours\n",
         "notes.txt": "none",
     }
+
+
+def test_a_fixed_shape_is_resized_only_on_request(cli, tmp_path):
+    window = table("Pool2DOptions", strideW=2, strideH=2, filterWidth=2, filterHeight=2)
+    model = single_operator("MAX_POOL_2D", [Tensor(shape=(1, 4, 4, 3))], options=window)
+    larger = np.random.default_rng(0).random((2, 6, 10, 3), np.float32)
+    results = []
+    for interpreter in (lamina.Interpreter(model_content=model), litert_interpreter(model)):
+        index = interpreter.get_input_details()[0]["index"]
+        interpreter.resize_tensor_input(index, larger.shape)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(index, larger)
+        interpreter.invoke()
+        results.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
+    np.testing.assert_array_equal(*results, strict=True)
+    session = lamina.InferenceSession(model)
+    with pytest.raises(lamina.ModelError, match="takes 1x4x4x3"):
+        session.run(None, {session.get_inputs()[0].name: larger})
+    (tmp_path / "m.tflite").write_bytes(model)
+    assert "2x3x5x3" in cli("inspect", tmp_path / "m.tflite", "--shape", "2x6x10x3").stdout

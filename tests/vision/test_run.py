@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from onnx.helper import make_node
+from PIL import Image
 
 from support import make_model, single_node
 from support.vision import classifier, identity, run_json, save, save_photo
@@ -33,6 +34,8 @@ def test_help_and_version(cli):
     assert "did you mean 'profile'?" in cli("proflie", status=2).stderr
     assert "did you mean --colour?" in cli("run", "--color=bgr", status=2).stderr
     assert "--wide takes no value" in cli("show", "--wide=1", status=2).stderr
+    assert "did you mean 'profile'?" in cli("benchmark", status=2).stderr
+    assert "did you mean --score?" in cli("run", "--conf=0.3", status=2).stderr
     assert "unknown command 'walk'" in cli("walk", status=2).stderr
 
 
@@ -49,6 +52,7 @@ def test_help_and_version(cli):
         (["--preprocess", "raw colour=cmyk"], "rgb, bgr, grey"),
         (["--mean", "1,2"], "one for each colour"),
         (["--std", "0"], "std takes"),
+        (["--mean", "0.485,0.456,0.406", "--std", "0.2"], "--mean 123.675,116.28,103.53 --std 51,51,51"),
         (["--decode", "ssd"], "DetectionPostProcess"),
         (["--shape", "z=1x3x64x64"], "'x' (?x3x64x64)"),
         (["--shape", "1x3x64xa"], "1x3x640x640"),
@@ -89,6 +93,38 @@ def test_a_bad_photo_in_a_folder_is_named_and_skipped(cli, tmp_path, model):
     assert [entry["input"] for entry in document["results"]] == list(map(str, good))
     assert document["skipped"] == [str(folder / "b.jpg")] and "b.jpg" in result.stderr and "1 of 3" in result.stderr
     assert len(list((tmp_path / "t").glob("*/y.npy"))) == 2
+
+
+def test_photos_read_ahead_give_what_each_gives_alone(cli, tmp_path, model):
+    folder = tmp_path / "photos"
+    for seed in range(40):  # more than three readers hold at once
+        save_photo(folder / f"{seed:02}.jpg", 40 + seed, 90 - seed, seed)
+    (folder / "07.jpg").write_bytes(b"RIFF\0\0\0\0WEBPVP8 ")
+    np.save(folder / "24.npy", np.zeros((1, 3, 64, 64), np.uint8))
+    alone, ahead = (
+        cli("run", model, folder, "--threads", threads, "--isa", "reference", status=1) for threads in (1, 3)
+    )
+    assert (ahead.stdout, ahead.stderr) == (alone.stdout, alone.stderr)
+    assert ahead.stdout.count("score") == 40 and "07.jpg: not a JPEG or PNG file: it looks like WebP" in ahead.stderr
+
+
+def test_pictures_of_a_folder(cli, tmp_path, model):
+    folder, pictures = tmp_path / "photos", tmp_path / "new/pictures"
+    photos = [save_photo(folder / name, 200, 300) for name in ("mon café.png", "deep/mon café.jpg")]
+    cli("run", model, folder, "--save-pictures", pictures)
+    cli("run", model, photos[1], "-o", tmp_path / "one.jpeg")
+    assert sorted(path.name for path in pictures.iterdir()) == ["mon café-2.jpg", "mon café.jpg"]
+    assert (pictures / "mon café.jpg").read_bytes() == (tmp_path / "one.jpeg").read_bytes()
+    change = np.abs(np.float32(Image.open(pictures / "mon café-2.jpg")) - np.float32(Image.open(photos[0])))
+    assert change[:10, :40].mean() > 20 > change[100:].mean()
+    assert "holds the input" in cli("run", model, folder, "--save-pictures", folder / "deep", status=2).stderr
+    assert "--save-pictures" in cli("run", model, folder, "-o", tmp_path / "all.png", status=2).stderr
+    assert "No space" in cli("run", model, photos[0], "-o", "/dev/full", "--format", "jpg", status=1).stderr
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(cli, tmp_path):
+    for output in (tmp_path / "absent/report.json", tmp_path):
+        assert f"{output}: " in cli("tune", "no model", "-o", output, status=1).stderr
 
 
 def test_progress_shows_only_on_a_terminal(cli, tmp_path):

@@ -143,7 +143,6 @@ static lamina_status check_hosts(lm_strings hosts) {
 /* Mistakes in the model or the inputs are found here, where their files still have the user's names. */
 static lamina_status prepare(lm_model_inputs *model, const lm_profile_options *options, lm_remote_job *job) {
     const lm_task_options *task = &options->report.task;
-    const lm_strings files = {task->operands.items + 1, task->operands.count - 1};
     const lm_writer *writer;
     LM_TRY(lm_report_writer(&options->report, &writer));
     LM_TRY(lm_check_not_among(task->output, task->operands));
@@ -153,7 +152,8 @@ static lamina_status prepare(lm_model_inputs *model, const lm_profile_options *o
     LM_TRY(lm_model_inputs_open(model, task->operands.items[0], task));
     if (options->remote.delegate && model->graph->format != LM_FORMAT_TFLITE)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: --delegate needs a TFLite model", model->path);
-    LM_TRY(options->remote.delegate ? lm_model_inputs_settle(model, NULL) : lm_model_inputs_fill(model, files, NULL));
+    LM_TRY(options->remote.delegate ? lm_model_inputs_settle(model, NULL)
+                                    : lm_model_inputs_fill(model, lm_task_inputs(task), NULL));
     return lm_remote_job_create(model, options, job);
 }
 
