@@ -93,7 +93,12 @@ lamina_status lm_calibration_set_open(lm_calibration_set *self, lm_predictor *mo
     vetter found = {.set = self};
     LM_NEW(&model->head.arena, found.files, model->head.graph->input_count);
     LM_TRY(list_files(&model->head, folders, found.files));
+    LM_TRY(lm_predictor_expect(model, found.files[0]));
     const lm_visitor visitor = {"reading", load, accept, &found};
     LM_TRY(lm_visit_inputs(found.files[0], &visitor, io, &model->head.arena, &self->skipped));
-    return share_out(self, found.usable);
+    LM_TRY(share_out(self, found.usable));
+    lm_strings learnt = {0};
+    for (int i = 0; i < self->learnt.count; i++)
+        LM_PUSH(&model->head.arena, learnt.items, learnt.count, self->learnt.paths[i][0]);
+    return lm_predictor_expect(model, learnt);
 }

@@ -27,7 +27,6 @@ typedef struct evaluator {
     int format;
     lm_arena arena;
     lm_strings files, skipped;
-    lm_photo_queue queue;
     int used;
     contender models[2]; /* the model, and the one that it is held against */
     int model_count;
@@ -194,8 +193,8 @@ static lamina_status evaluate(evaluator *self) {
     const char *others[] = {options->then, options->against, options->annotations, options->common.vision.labels};
     LM_TRY(lm_check_not_among(options->common.output, (lm_strings){others, LM_COUNT(others)}));
     LM_TRY(lm_check_not_among(options->common.output, self->files));
-    LM_TRY(lm_photo_queue_open(&self->queue, self->files, options->common.session.threads));
-    own->head.queue = other->head.queue = &self->queue;
+    LM_TRY(lm_predictor_expect(own, self->files));
+    other->head.queue = own->head.queue;
     LM_TRY(lm_task_write(&options->common, self->io, write_results, self));
     return lm_check_skipped(self->files, self->skipped);
 }
@@ -207,7 +206,6 @@ lamina_status lm_task_eval(const lm_eval_options *options, lm_task_io *io) {
     lm_layer_errors_close(&self.layers);
     for (int i = 0; i < self.model_count; i++)
         lm_predictor_close(&self.models[i].predictor);
-    lm_photo_queue_close(&self.queue);
     lm_arena_free(&self.arena);
     return status;
 }

@@ -46,9 +46,10 @@ static void read_some(void *argument, int member) {
     }
 }
 
-/* A lone reader takes one photo at a time, which is then still in cache when it is used. */
+/* A lone reader takes one photo at a time, which is then still in cache when it is used. So does a jump in the list. */
 static lamina_status read_from(lm_photo_queue *self, int first, int least_side) {
-    const int readers = lm_team_size(self->team), room = readers > 1 ? readers * LM_PHOTOS_PER_READER : 1;
+    const int readers = lm_team_size(self->team);
+    const int room = readers > 1 && first == self->first + self->count ? readers * LM_PHOTOS_PER_READER : 1;
     refill work = {.queue = self, .most = (int)lm_min(room, self->files.count - first)};
     self->first = first;
     self->count = 0;
@@ -58,18 +59,20 @@ static lamina_status read_from(lm_photo_queue *self, int first, int least_side) 
     return LAMINA_OK;
 }
 
-/* -1 if it is not among the files still to come. */
+/* -1 if it is not in the list. */
 static int place_of(const lm_photo_queue *self, const char *path) {
-    for (int index = self->first; index < self->files.count; index++)
+    for (int i = 0; i < self->files.count; i++) {
+        const int index = (self->first + i) % self->files.count;
         if (self->files.items[index] == path)
             return index;
+    }
     return -1;
 }
 
 lamina_status lm_photo_queue_read(lm_photo_queue *self, lm_arena *arena, const char *path, int least_side,
                                   lm_image *image) {
     const int index = self ? place_of(self, path) : -1;
-    if (index >= 0 && index >= self->first + self->count)
+    if (index >= 0 && (index < self->first || index >= self->first + self->count))
         LM_TRY(read_from(self, index, least_side));
     if (index < 0 || least_side != self->least_side)
         return lm_image_read(arena, path, least_side, image);

@@ -21,12 +21,12 @@ typedef struct lm_photo_queue {
     } ready[LM_MOST_READERS * LM_PHOTOS_PER_READER];
 } lm_photo_queue;
 
-/* Photos will be asked for in the order of `files`. `threads` is as in lamina_options; the readers take turns with the
- * model, so that together they use no more. */
+/* Photos will mostly be asked for in the order of `files`. `threads` is as in lamina_options; the readers take turns
+ * with the model, so that together they use no more. */
 lamina_status lm_photo_queue_open(lm_photo_queue *self, lm_strings files, int threads);
 void lm_photo_queue_close(lm_photo_queue *self);
 
-/* As lm_image_read. If `path` is one of the list's own pointers, the pixels are the queue's until a later file is asked
+/* As lm_image_read. If `path` is one of the list's own pointers, the pixels are the queue's until another file is asked
  * for. `self` may be NULL. */
 lamina_status lm_photo_queue_read(lm_photo_queue *self, lm_arena *arena, const char *path, int least_side,
                                   lm_image *image);

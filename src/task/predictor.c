@@ -72,6 +72,14 @@ lamina_status lm_predictor_open_content(lm_predictor *self, const char *path, lm
 void lm_predictor_close(lm_predictor *self) {
     lm_model_inputs_close(&self->tail);
     lm_model_inputs_close(&self->head);
+    lm_photo_queue_close(&self->queue);
+}
+
+lamina_status lm_predictor_expect(lm_predictor *self, lm_strings files) {
+    lm_photo_queue_close(&self->queue);
+    LM_TRY(lm_photo_queue_open(&self->queue, files, self->head.options->session.threads));
+    self->head.queue = &self->queue;
+    return LAMINA_OK;
 }
 
 lamina_status lm_predictor_read(lm_predictor *self, const char *const *paths) {

@@ -8,6 +8,7 @@
 typedef struct lm_predictor {
     lm_model_inputs head, tail; /* the tail has no model unless one was given */
     lm_task_options tail_options;
+    lm_photo_queue queue;
     lm_recipe recipe;
     const char *warning; /* what makes the predictions worthless, or NULL */
     lm_tensor *outputs;  /* of the latest run */
@@ -22,6 +23,9 @@ lamina_status lm_predictor_open(lm_predictor *self, const char *path, const char
 lamina_status lm_predictor_open_content(lm_predictor *self, const char *path, lm_bytes content,
                                         const lm_task_options *options);
 void lm_predictor_close(lm_predictor *self);
+
+/* Says which files the first input will take, so that their photos are read ahead. */
+lamina_status lm_predictor_expect(lm_predictor *self, lm_strings files);
 
 /* Runs on one photo or .npy file for each input, in the model's order. */
 lamina_status lm_predictor_run(lm_predictor *self, const char *const *paths);

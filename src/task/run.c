@@ -25,8 +25,7 @@ typedef struct runner {
     lm_predictor predictor;
     lm_strings files, skipped; /* for a model with several inputs, `files` is the first one's alone */
     const char **paths;        /* one for each input */
-    lm_photo_queue queue;
-    lm_map names; /* under which files have been saved */
+    lm_map names;              /* under which files have been saved */
     bool photos;
     json_t *document, *results;
 } runner;
@@ -213,8 +212,7 @@ static lamina_status run(runner *self) {
     LM_TRY(lm_check_not_among(options->common.output,
                               (lm_strings){(const char *[]){options->then, options->common.vision.labels}, 2}));
     LM_ALLOCATED(self->results = json_array());
-    LM_TRY(lm_photo_queue_open(&self->queue, self->files, options->common.session.threads));
-    self->predictor.head.queue = &self->queue;
+    LM_TRY(lm_predictor_expect(&self->predictor, self->files));
     LM_TRY(lm_task_write(&options->common, self->io, write_results, self));
     return lm_check_skipped(self->files, self->skipped);
 }
@@ -225,7 +223,6 @@ lamina_status lm_task_run(const lm_run_options *options, lm_task_io *io) {
     json_decref(self.document);
     json_decref(self.results);
     lm_predictor_close(&self.predictor);
-    lm_photo_queue_close(&self.queue);
     lm_arena_free(&self.arena);
     return status;
 }
