@@ -72,7 +72,17 @@ lamina_status lm_task_write(const lm_task_options *options, const lm_task_io *io
         return fflush(io->out) == 0 && !ferror(io->out) ? LAMINA_OK : lm_fail(LAMINA_ERROR_IO, "standard output: %m");
     }
     LM_TRY(lm_check_not_among(options->output, options->operands));
-    lm_output output;
-    LM_TRY(lm_output_open(&output, options->output));
-    return lm_output_close(&output, write(output.stream, context));
+    /* Gathered first, so that interrupting long work leaves no partial file beside the output. */
+    char *content = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&content, &size);
+    LM_ALLOCATED(stream);
+    lamina_status status = write(stream, context);
+    const bool whole = !ferror(stream);
+    if ((fclose(stream) != 0 || !whole || !content) && status == LAMINA_OK)
+        status = lm_out_of_memory();
+    if (status == LAMINA_OK)
+        status = lm_file_write(options->output, (lm_bytes){(const uint8_t *)content, size});
+    free(content);
+    return status;
 }

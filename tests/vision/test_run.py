@@ -12,7 +12,7 @@ import pytest
 from onnx.helper import make_node
 from PIL import Image
 
-from support import make_model, single_node
+from support import BUILD, make_model, single_node
 from support.vision import classifier, identity, run_json, save, save_photo
 
 
@@ -147,6 +147,15 @@ def test_progress_shows_only_on_a_terminal(cli, tmp_path):
     os.close(terminal)
     assert b"] 1/2" in os.read(screen, 4096)
     os.close(screen)
+
+
+def test_an_interrupted_run_leaves_no_file(tmp_path, model):
+    os.mkfifo(pipe := tmp_path / "pipe.jpg")
+    process = subprocess.Popen([BUILD / "lamina", "run", model, pipe, "-o", tmp_path / "out.json"])
+    with pipe.open("wb"):  # which returns once the work has begun
+        process.terminate()
+        process.wait()
+    assert sorted(tmp_path.iterdir()) == [model, pipe]
 
 
 def test_an_empty_folder(cli, tmp_path, model):
