@@ -24,7 +24,7 @@ typedef struct lm_suppression {
     float max_overlap; /* a box that overlaps a better one by more is dropped */
     int64_t max_kept;
     int64_t max_per_group; /* 0: no limit */
-    /* Called once for each candidate that is reached, so boxes that cannot matter are never decoded. */
+    /* Called once for each candidate that is reached, so few of the boxes that cannot matter are decoded. */
     lm_corners (*corners_of)(const void *context, const lm_candidate *candidate);
     const void *context;
 } lm_suppression;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/decode.h"
+#include "graph/uses.h"
 #include "session/partition.h"
 
 enum { PLANS_PER_GRAPH = 4 };
@@ -68,8 +70,18 @@ static lamina_status graph_of_node(lm_arena *arena, const lm_node *node, lm_grap
     return lm_graph_add_node(*alone, copy);
 }
 
-static lamina_status add_late_node(lm_plan *plan, lm_node *node) {
+static bool can_take_input(const lm_uses *uses, const lm_node *node) {
+    const lm_tensor *input = lm_input(node, 0);
+    if (!input || !input->producer || input->data || !lm_sole_reader(uses, input) || node->output_count != 1 ||
+        !node->output[0] || input->quant.count || node->output[0]->quant.count || lm_has_clamp(node))
+        return false;
+    const bool scatters = node->op == LM_OP_SCATTER_ELEMENTS || node->op == LM_OP_SCATTER_ND;
+    return lm_node_is(node, LM_OP_RESHAPES) || scatters;
+}
+
+static lamina_status add_late_node(lm_plan *plan, const lm_uses *uses, lm_node *node) {
     lm_late_node late = {.node = node, .record = {.kernel = "reference"}};
+    late.takes_input = !plan->runtime->references_only && can_take_input(uses, node);
     if (lm_node_is(node, LM_OP_SUMS) && node->output_count == 1 && !plan->runtime->references_only)
         LM_TRY(graph_of_node(&plan->arena, node, &late.alone));
     LM_PUSH(&plan->arena, plan->late, plan->late_count, late);
@@ -87,6 +99,8 @@ static lamina_status export(lm_plan *plan, bool *is_made, lm_tensor *tensor) {
 static lamina_status partition(lm_plan *plan) {
     const lm_graph *graph = plan->graph;
     bool *is_made;
+    lm_uses uses;
+    LM_TRY(lm_uses_find(graph, &plan->arena, &uses));
     LM_NEW(&plan->arena, is_made, graph->tensor_count);
     LM_ALLOCATED(plan->head = lm_arena_copy(&plan->arena, graph, 1, sizeof *graph));
     plan->head->nodes = NULL;
@@ -94,7 +108,7 @@ static lamina_status partition(lm_plan *plan) {
     for (int n = 0; n < graph->node_count; n++) {
         lm_node *node = graph->nodes[n];
         const bool is_late = plan->runtime->references_only || !lm_node_is_static(node);
-        LM_TRY(is_late ? add_late_node(plan, node) : lm_graph_add_node(plan->head, node));
+        LM_TRY(is_late ? add_late_node(plan, &uses, node) : lm_graph_add_node(plan->head, node));
         for (int i = 0; i < node->output_count; i++)
             if (node->output[i])
                 is_made[node->output[i]->id] = !is_late;

@@ -36,7 +36,8 @@ void lm_runtime_free(lm_runtime *runtime);
 /* A node that is shaped at run time. */
 typedef struct lm_late_node {
     lm_node *node;
-    lm_graph *alone; /* a graph of just this node, if it is worth a nested plan */
+    lm_graph *alone;  /* a graph of just this node, if it is worth a nested plan */
+    bool takes_input; /* nothing else reads input 0, whose memory can become the output's */
     lm_step_record record;
 } lm_late_node;
 

@@ -95,6 +95,11 @@ static lamina_status run_late(lm_plan *plan, lm_late_node *late, size_t *bytes_h
         if (node.output[i])
             *node.output[i] = *late->node->output[i];
     LM_TRY(lm_node_infer(&node));
+    if (late->takes_input && node.input[0]->type == node.output[0]->type) {
+        node.output[0]->data = node.input[0]->data;
+        late->record.kernel = lm_node_is(&node, LM_OP_RESHAPES) ? "view" : "reference";
+        return lm_node_is(&node, LM_OP_RESHAPES) ? LAMINA_OK : lm_node_evaluate(&node, &evaluator);
+    }
     for (int i = 0; i < node.output_count && !lm_node_is(&node, LM_OP_DYNAMIC); i++)
         *bytes_held += node.output[i] ? lm_tensor_bytes(node.output[i]) : 0;
     if (*bytes_held > lm_memory_available())

@@ -3,6 +3,7 @@
 
 /* Inlined for each small size, so that an element is one move. */
 static inline void copy_row(char *to, const char *from, int64_t count, int64_t step, size_t bytes) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * (int64_t)bytes, from + i * step, bytes);
 }

@@ -47,7 +47,7 @@ static void move(const lm_node *node, transfer kind, int64_t indexed, int64_t or
 
 static lamina_status start_moving(const lm_node *node, transfer *kind) {
     LM_TRY(transfer_of(node, kind));
-    if (*kind != GATHER)
+    if (*kind != GATHER && node->output[0]->data != node->input[0]->data)
         lm_copy_elements(node->output[0], 0, node->input[0], 0, lm_tensor_count(node->input[0]));
     return LAMINA_OK;
 }

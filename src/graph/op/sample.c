@@ -164,12 +164,23 @@ static lamina_status affine_grid(const lm_node *node, const lm_evaluator *evalua
 
 enum { MAX_SAMPLES = 1 << 12 }; /* along one side of a region */
 
+typedef struct bin_tap {
+    int64_t offset;
+    float weight;
+} bin_tap;
+
+/* A bin's weights are the products of those along each side. */
+typedef struct region_side {
+    int64_t bins, extent, stride;
+    bin_tap *taps;
+    int64_t *first; /* by bin, into `taps`; one more ends the last */
+} region_side;
+
 typedef struct region {
     const float *image; /* channels last */
-    const int64_t *extent;
-    int64_t channels, bins[2], samples[2];
-    float start[2], bin_size[2];
-    bool takes_max;
+    int64_t channels;
+    region_side side[2];
+    int takes_max, unshifted;
 } region;
 
 static lamina_status roi_choices(const lm_node *node, int *takes_max, int *unshifted) {
@@ -190,111 +201,119 @@ static lamina_status infer_roi_align(lm_node *node) {
     return lm_require_shape(node->input[1], LM_SHAPE(count, 4));
 }
 
-static lamina_status region_of(const lm_node *node, const float *pixels, int64_t roi, region *r) {
-    const lamina_shape *shape = &node->input[0]->shape;
+/* A mean's samples share most of their pixels. A maximum is of the weighted corners, as ONNX has it, so those stay
+ * apart, and a sample outside the image counts as 0. */
+static int64_t add_sample(const region *r, const region_side *side, float place, float share, bin_tap *list,
+                          int64_t count) {
+    const bool inside = place >= -1 && place <= (float)side->extent;
+    const axis_taps along =
+        taps_along(&(sampler){LINEAR, .padding = BORDER}, lm_clampf(place, 0, (float)(side->extent - 1)), side->extent);
+    for (int i = 0; i < along.count && (inside || r->takes_max); i++) {
+        const int64_t offset = along.index[i] * side->stride;
+        int64_t at = r->takes_max ? count : lm_max(count - 2, 0);
+        while (at < count && list[at].offset != offset)
+            at++;
+        if (at == count)
+            list[count++] = (bin_tap){offset, 0};
+        list[at].weight += inside ? along.weight[i] * share : 0;
+    }
+    return count;
+}
+
+static lamina_status find_side(const lm_node *node, const region *r, int64_t roi, int axis) {
+    const region_side *side = &r->side[axis];
     const float *corners = (const float *)node->input[1]->data + 4 * roi;
-    const float scale = lm_attr_float(node, "spatial_scale", 1);
-    const int64_t item = lm_tensor_int(node->input[2], roi), ratio = lm_attr_int(node, "sampling_ratio", 0);
-    int takes_max, unshifted;
-    LM_TRY(roi_choices(node, &takes_max, &unshifted));
-    LM_REQUIRE(item >= 0 && item < shape->dim[0], "batch index %" PRId64 " is out of range", item);
-    *r = (region){.extent = shape->dim + 2, .channels = shape->dim[1], .takes_max = takes_max};
-    r->image = pixels + item * lm_shape_product(shape, 1, 4);
-    for (int axis = 0; axis < 2; axis++) {
-        const float shift = unshifted ? 0 : 0.5f;
-        r->bins[axis] = node->output[0]->shape.dim[2 + axis];
-        r->start[axis] = corners[1 - axis] * scale - shift;
-        const float size = corners[3 - axis] * scale - shift - r->start[axis];
-        r->bin_size[axis] = (unshifted ? fmaxf(size, 1) : size) / (float)r->bins[axis];
-        const float samples = ratio > 0 ? (float)ratio : fmaxf(ceilf(r->bin_size[axis]), 0);
-        if (samples > 1 && samples * (float)r->bins[axis] > MAX_SAMPLES)
-            return lm_fail(LAMINA_ERROR_LIMIT, "a region is past the limit of %d samples a side", MAX_SAMPLES);
-        r->samples[axis] = (int64_t)samples;
+    const float scale = lm_attr_float(node, "spatial_scale", 1), shift = r->unshifted ? 0 : 0.5f;
+    const float start = corners[1 - axis] * scale - shift, size = corners[3 - axis] * scale - shift - start;
+    const float bin_size = (r->unshifted ? fmaxf(size, 1) : size) / (float)side->bins;
+    const int64_t ratio = lm_attr_int(node, "sampling_ratio", 0);
+    const float samples = ratio > 0 ? (float)ratio : fmaxf(ceilf(bin_size), 0);
+    if (samples > 1 && samples * (float)side->bins > MAX_SAMPLES)
+        return lm_fail(LAMINA_ERROR_LIMIT, "a region is past the limit of %d samples a side", MAX_SAMPLES);
+    for (int64_t bin = 0; bin < side->bins; bin++) {
+        int64_t count = 0;
+        for (int64_t i = 0; i < (int64_t)samples; i++)
+            count = add_sample(r, side, start + (float)bin * bin_size + ((float)i + 0.5f) * bin_size / samples,
+                               r->takes_max ? 1 : 1 / samples, side->taps + side->first[bin], count);
+        side->first[bin + 1] = side->first[bin] + count;
     }
     return LAMINA_OK;
 }
 
-/* ONNX takes the largest of the weighted corners, not of their sum. Blocks of four let the compiler use vectors. */
-/* Taps that wait to be pooled, so that their sums can stay in registers. */
-typedef struct tap_batch {
-    int count;
-    float weight[16];
-    const float *pixel[16];
-} tap_batch;
+#define EACH_TAP(tap, side, bin) \
+    for (const bin_tap *tap = (side).taps + (side).first[bin]; tap < (side).taps + (side).first[(bin) + 1]; tap++)
 
-static void pool_batch(const region *r, tap_batch *batch, float *pooled) {
+/* Two-stage detectors spend their time here, so a block of channels is summed in registers. */
+enum { SUMMED_CHANNELS = 32 };
+
+static void sum_channels(const region *r, int64_t row, int64_t column, const float *image, float *sums) {
     typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
-    int64_t c = 0;
-    for (; c + 16 <= r->channels && !r->takes_max; c += 16) {
-        four *held = (four *)(pooled + c), sum[] = {held[0], held[1], held[2], held[3]};
-        for (int i = 0; i < batch->count; i++) {
-#pragma GCC unroll 4
-            for (int v = 0; v < 4; v++)
-                sum[v] += batch->weight[i] * ((const four *)(batch->pixel[i] + c))[v];
-        }
-#pragma GCC unroll 4
-        for (int v = 0; v < 4; v++)
-            held[v] = sum[v];
+    four sum[SUMMED_CHANNELS / 4] = {0};
+    EACH_TAP(y, r->side[0], row)
+    EACH_TAP(x, r->side[1], column) {
+#pragma GCC unroll 8
+        for (int v = 0; v < LM_COUNT(sum); v++)
+            sum[v] += y->weight * x->weight * ((const four *)(image + y->offset + x->offset))[v];
     }
-    for (; c < r->channels; c++)
-        for (int i = 0; i < batch->count; i++) {
-            const float term = batch->weight[i] * batch->pixel[i][c];
-            pooled[c] = r->takes_max ? fmaxf(pooled[c], term) : pooled[c] + term;
-        }
-    batch->count = 0;
+#pragma GCC unroll 8
+    for (int v = 0; v < LM_COUNT(sum); v++)
+        ((four *)sums)[v] = sum[v];
 }
 
-/* Into the first channel of `y`, and each of the others. `pooled` has room for a pixel. */
-static void pool_bin(const region *r, const int64_t bin[2], float *pooled, float *y) {
-    const int64_t step = r->bins[0] * r->bins[1], count = r->samples[0] * r->samples[1];
-    int64_t index[2] = {0};
-    tap_batch batch = {0};
-    memset(pooled, 0, (size_t)r->channels * sizeof *pooled);
-    for (int64_t c = 0; c < r->channels && r->takes_max && count; c++)
-        pooled[c] = -INFINITY;
-    for (int64_t n = 0; n < count; n++, lm_next_index(r->samples, 2, index)) {
-        float place[2];
-        bool inside = true;
-        for (int axis = 0; axis < 2; axis++) {
-            place[axis] = r->start[axis] + (float)bin[axis] * r->bin_size[axis] +
-                          ((float)index[axis] + 0.5f) * r->bin_size[axis] / (float)r->samples[axis];
-            inside &= place[axis] >= -1 && place[axis] <= (float)r->extent[axis];
-            place[axis] = lm_clampf(place[axis], 0, (float)(r->extent[axis] - 1));
-        }
-        taps all;
-        find_taps(&(sampler){LINEAR, .padding = BORDER}, place, r->extent, 2, &all);
-        all.count = inside ? all.count : 0;
-        for (int i = 0; i < all.count; i++) {
-            batch.weight[batch.count] = all.weight[i];
-            batch.pixel[batch.count++] = r->image + all.offset[i] * r->channels;
-            if (batch.count == LM_COUNT(batch.weight))
-                pool_batch(r, &batch, pooled);
-        }
-        for (int64_t c = 0; c < r->channels && r->takes_max && !all.count; c++)
-            pooled[c] = fmaxf(pooled[c], 0);
+static float pool_channel(const region *r, int64_t row, int64_t column, const float *image) {
+    float pooled = 0;
+    int64_t count = 0;
+    EACH_TAP(y, r->side[0], row)
+    EACH_TAP(x, r->side[1], column) {
+        const float term = y->weight * x->weight * image[y->offset + x->offset];
+        pooled = r->takes_max && count++ ? fmaxf(pooled, term) : pooled + term;
     }
-    pool_batch(r, &batch, pooled);
-    const float share = r->takes_max || !count ? 1 : 1 / (float)count;
-    for (int64_t c = 0; c < r->channels; c++)
-        y[c * step] = pooled[c] * share;
+    return pooled;
+}
+
+/* Channels last. */
+static void pool_region(const region *r, float *pooled) {
+    for (int64_t row = 0; row < r->side[0].bins; row++)
+        for (int64_t column = 0; column < r->side[1].bins; column++, pooled += r->channels) {
+            int64_t c = 0;
+            for (; c + SUMMED_CHANNELS <= r->channels && !r->takes_max; c += SUMMED_CHANNELS)
+                sum_channels(r, row, column, r->image + c, pooled + c);
+            for (; c < r->channels; c++)
+                pooled[c] = pool_channel(r, row, column, r->image + c);
+        }
+}
+
+static lamina_status begin_regions(const lm_node *node, lm_arena *scratch, region *r) {
+    const int64_t *in = node->input[0]->shape.dim, *out = node->output[0]->shape.dim;
+    *r = (region){.channels = in[1], .side = {{out[2], in[2], in[3] * in[1]}, {out[3], in[3], in[1]}}};
+    for (region_side *side = r->side; side < r->side + 2; side++) {
+        LM_ALLOCATED(side->taps =
+                         lm_arena_alloc_raw(scratch, (size_t)lm_max(side->bins, MAX_SAMPLES), 2 * sizeof(bin_tap)));
+        LM_NEW(scratch, side->first, side->bins + 1);
+    }
+    return roi_choices(node, &r->takes_max, &r->unshifted);
 }
 
 static lamina_status roi_align(const lm_node *node, const lm_evaluator *evaluator) {
-    const lm_tensor *x = node->input[0], *pooled = node->output[0];
-    const int64_t channels = x->shape.dim[1], plane = lm_shape_product(&x->shape, 2, 4);
+    const lm_tensor *x = node->input[0], *y = node->output[0];
+    const int64_t channels = x->shape.dim[1], plane = lm_shape_product(&x->shape, 2, 4),
+                  bins = lm_shape_product(&y->shape, 2, 4);
     lm_tensor pixels = {.type = LAMINA_FLOAT32, .shape = LM_SHAPE(x->shape.dim[0], plane, channels)};
-    float *pixel;
+    lm_tensor pooled = {.type = LAMINA_FLOAT32, .shape = LM_SHAPE(bins, channels)};
+    region r;
+    LM_TRY(begin_regions(node, evaluator->scratch, &r));
     LM_TRY(lm_tensor_alloc(&pixels, evaluator->scratch));
-    LM_NEW(evaluator->scratch, pixel, channels);
+    LM_TRY(lm_tensor_alloc(&pooled, evaluator->scratch));
     lm_copy_box(&pixels, x, 0, &pixels.shape, (int64_t[]){channels * plane, 1, plane});
-    for (int64_t roi = 0; roi < pooled->shape.dim[0]; roi++) {
-        region r;
-        LM_TRY(region_of(node, pixels.data, roi, &r));
-        float *y = (float *)pooled->data + roi * lm_shape_product(&pooled->shape, 1, 4);
-        int64_t bin[2] = {0};
-        do
-            pool_bin(&r, bin, pixel, y++);
-        while (lm_next_index(r.bins, 2, bin));
+    for (int64_t roi = 0; roi < y->shape.dim[0]; roi++) {
+        const int64_t item = lm_tensor_int(node->input[2], roi);
+        LM_REQUIRE(item >= 0 && item < x->shape.dim[0], "batch index %" PRId64 " is out of range", item);
+        r.image = (const float *)pixels.data + item * plane * channels;
+        LM_TRY(find_side(node, &r, roi, 0));
+        LM_TRY(find_side(node, &r, roi, 1));
+        pool_region(&r, pooled.data);
+        lm_tensor planes = {.type = LAMINA_FLOAT32, .data = lm_element(y, roi * channels * bins)};
+        lm_copy_box(&planes, &pooled, 0, &LM_SHAPE(channels, bins), (int64_t[]){1, channels});
     }
     return LAMINA_OK;
 }
