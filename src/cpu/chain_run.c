@@ -26,7 +26,8 @@ static lm_rows load(const block *at, const lm_instruction *code, lm_rows spare) 
     const lm_plane from = lm_plane_at(at->planes[code->operand], at->top, at->left);
     if (is_usable(at, from, code->size))
         return (lm_rows){from.data, from.row};
-    lm_copy_plane((lm_plane){spare.data, spare.stride, code->size}, from, at->rows, at->columns, code->size);
+    lm_move_plane(at->kernels, (lm_plane){spare.data, spare.stride, code->size}, from, at->rows, at->columns,
+                  code->size);
     return spare;
 }
 
@@ -102,7 +103,7 @@ static void run_block(block *at, bool is_whole_width) {
     const lm_rows result = at->value[chain->length];
     const int64_t size = lm_instruction_at(chain, chain->length)->size;
     if (result.data != out.data)
-        lm_copy_plane(out, (lm_plane){result.data, result.stride, size}, at->rows, at->columns, size);
+        lm_move_plane(at->kernels, out, (lm_plane){result.data, result.stride, size}, at->rows, at->columns, size);
 }
 
 static bool transposes(const lm_chain *chain, const lm_plane *planes) {

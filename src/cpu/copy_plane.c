@@ -1,4 +1,4 @@
-/* Strided copies. They are bound by memory, so 16-byte vectors, which every processor has, are enough. */
+/* Strided copies, in the 16-byte vectors that every processor has. Large transpositions go to the kernels. */
 #include <string.h>
 
 #include "cpu/nest.h"
@@ -68,25 +68,6 @@ INLINE void transpose(lm_plane to, lm_plane from, int64_t rows, int64_t columns,
                 }
 }
 
-/* Three planes of floats to packed pixels: the way into most image models. Each store spills into the next pixel. */
-static int64_t interleave_three(lm_plane to, lm_plane from, int64_t rows) {
-    int64_t row = 0;
-    for (; row + 4 < rows; row += 4) {
-        chunk plane[3], half[4], pixel[4];
-#pragma GCC unroll 3
-        for (int64_t i = 0; i < 3; i++)
-            memcpy(&plane[i], lm_plane_at(from, row, i).data, CHUNK);
-        interleave(plane[0], plane[2], 4, &half[0], &half[1]);
-        interleave(plane[1], plane[1], 4, &half[2], &half[3]);
-        interleave(half[0], half[2], 4, &pixel[0], &pixel[1]);
-        interleave(half[1], half[3], 4, &pixel[2], &pixel[3]);
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < 4; i++)
-            memcpy(to.data + 12 * (row + i), &pixel[i], CHUNK);
-    }
-    return row;
-}
-
 /* Two rows shuffled into one, as ShuffleNet joins its halves. A ragged end is covered twice. */
 INLINE void interleave_two(lm_plane to, lm_plane from, int64_t rows, int64_t size) {
     const int64_t side = CHUNK / size;
@@ -110,11 +91,6 @@ INLINE void copy_sized(lm_plane to, lm_plane from, int64_t rows, int64_t columns
         REPEAT(repeat) transpose(to, from, rows, columns, size);
     } else if (transposes && columns == 2 && to.row == 2 * size && rows * size >= CHUNK) {
         REPEAT(repeat) interleave_two(to, from, rows, size);
-    } else if (transposes && size == 4 && columns == 3 && to.row == 12) {
-        REPEAT(repeat) {
-            const int64_t done = interleave_three(to, from, rows);
-            copy_elements(lm_plane_at(to, done, 0), lm_plane_at(from, done, 0), rows - done, columns, size);
-        }
     } else if (columns > 4) {
         REPEAT(repeat) copy_elements(to, from, rows, columns, size);
     } else {
@@ -144,4 +120,15 @@ void lm_copy_planes(lm_plane to, lm_plane from, int64_t rows, int64_t columns, i
     case 4: copy_sized(to, from, rows, columns, 4, repeat); break;
     default: copy_sized(to, from, rows, columns, 8, repeat); break;
     }
+}
+
+void lm_move_plane(const lm_kernels *kernels, lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
+    const bool transposes = (size == 1 || size == 4) && to.column == size && from.row == size;
+    const lm_rows planes = {from.data, from.column};
+    if (transposes && columns == 3 && to.row == 3 * size && rows >= LM_LEAST_INTERLEAVED)
+        (size == 1 ? kernels->interleave_bytes : kernels->interleave_floats)(to.data, planes, rows);
+    else if (transposes && rows * size >= CHUNK && columns * size >= 4 * (int64_t)kernels->lanes)
+        kernels->transpose((lm_rows){to.data, to.row}, planes, rows, columns, size);
+    else
+        lm_copy_plane(to, from, rows, columns, size);
 }

@@ -85,3 +85,6 @@ void lm_copy_planes(lm_plane to, lm_plane from, int64_t rows, int64_t columns, i
 static inline void lm_copy_plane(lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size) {
     lm_copy_planes(to, from, rows, columns, size, (lm_repeat){.count = 1});
 }
+
+/* The same, and faster where it transposes. */
+void lm_move_plane(const lm_kernels *kernels, lm_plane to, lm_plane from, int64_t rows, int64_t columns, int64_t size);

@@ -96,9 +96,9 @@ static lamina_status note_view(lm_planner *planner, const lm_node *node) {
 }
 
 static lamina_status plan_node(lm_planner *planner, const lm_node *node) {
-    static lm_step_builder *const builders[] = {lm_plan_conv,   lm_plan_elementwise, lm_plan_pool,
-                                                lm_plan_reduce, lm_plan_lines,       lm_plan_pick,
-                                                lm_plan_resize, lm_plan_matmul,      lm_plan_recurrent};
+    static lm_step_builder *const builders[] = {lm_plan_conv,   lm_plan_elementwise, lm_plan_pool,   lm_plan_reduce,
+                                                lm_plan_lines,  lm_plan_pick,        lm_plan_resize, lm_plan_attention,
+                                                lm_plan_matmul, lm_plan_recurrent};
     const bool empty =
         any_empty(node->input, node->input_count) || !node->output[0] || any_empty(node->output, node->output_count);
     const int steps_before = planner->layout.step_count;
@@ -143,9 +143,14 @@ static lamina_status plan_graph(lm_planner *planner) {
     lm_graph *graph = planner->graph;
     LM_TRY(lm_layout_begin(&planner->layout, graph, lm_plan_copy));
     LM_NEW(planner->arena, planner->rearranged, graph->tensor_count);
+    LM_NEW(planner->arena, planner->is_deferred, graph->tensor_count);
+    for (int n = 0; n < graph->node_count; n++) {
+        lm_defer_joined_parts(planner, graph->nodes[n]);
+        lm_defer_attention(planner, graph->nodes[n]);
+    }
     while (planner->next_node < graph->node_count) {
         const lm_node *node = graph->nodes[planner->next_node++];
-        if (!lm_waits_for_join(planner, node))
+        if (!node->output[0] || !planner->is_deferred[node->output[0]->id])
             LM_TRY_IN(plan_node(planner, node), "node '%s'", node->name);
         lm_arena_reset(&planner->scratch);
     }

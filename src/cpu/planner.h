@@ -22,6 +22,7 @@ typedef struct lm_planner {
     lm_arena scratch;     /* is reset after each node */
     int next_node;        /* the first that no step has taken */
     lm_view **rearranged; /* a copy in another layout that an earlier reader needed */
+    bool *is_deferred;    /* by the id of a node's output: the step of a later node will take it */
     lm_cpu_segment *segment;
 } lm_planner;
 
@@ -57,11 +58,12 @@ lm_copier lm_plan_copy;
  */
 typedef lamina_status lm_step_builder(lm_planner *planner, const lm_node *node, bool *planned);
 
-/* Whether the node is left for lm_plan_joined to plan with the Concat that reads it. */
-bool lm_waits_for_join(const lm_planner *planner, const lm_node *node);
+/* Before anything is planned, these defer the earlier nodes that the step of `node` will take. */
+void lm_defer_joined_parts(lm_planner *planner, const lm_node *node);
+void lm_defer_attention(lm_planner *planner, const lm_node *node);
 
 lm_step_builder lm_plan_joined, lm_plan_elementwise, lm_plan_conv, lm_plan_pool, lm_plan_reduce, lm_plan_lines,
-    lm_plan_pick, lm_plan_resize, lm_plan_matmul, lm_plan_recurrent, lm_plan_reference;
+    lm_plan_pick, lm_plan_resize, lm_plan_attention, lm_plan_matmul, lm_plan_recurrent, lm_plan_reference;
 
 /* ---- For the planner's own files ---- */
 

@@ -178,7 +178,61 @@ def test_attention_moves_nothing():
     weights = graph.Softmax(graph.MatMul(query, graph.Transpose(heads[2], perm=[0, 2, 3, 1])))
     joined = graph.Reshape(graph.Transpose(graph.MatMul(weights, value), perm=[0, 2, 1, 3]), [1, 50, 48])
     plan = check(graph, graph.Abs(joined))
-    assert [step["kernel"] for step in plan if step["kernel"] != "view"] == ["matmul", "lines", "matmul", "elementwise"]
+    assert [step["kernel"] for step in plan if step["kernel"] != "view"] == ["attention", "elementwise"]
+
+
+@each_layout
+@pytest.mark.parametrize("biases", [0, 1, 2])
+def test_attention(biases, layout):
+    for heads, rows, depth, length, width in [
+        (3, 49, 32, 49, 32),
+        (1, 130, 5, 64, 21),
+        (2, 1, 16, 3, 1),
+        (1, 7, 3, 1, 70),
+    ]:
+        graph = Graph()
+        shapes = [(4, heads, rows, depth), (4, 1, depth, length), (heads, length, width)]
+        queries, keys, given = (graph.input(values(shape), layout) for shape in shapes)
+        scores = graph.Div(graph.MatMul(graph.Mul(queries, 0.7), graph.Mul(1.3, keys)), 2.0)
+        if biases:
+            scores = graph.Add(graph.input(values((heads, rows, length), seed=1), layout), scores)
+        if biases > 1:
+            mask = np.where(values((2, 1, 1, length)) > 0.5, -np.inf, 0) * np.float32(1)
+            mask[..., 0] = 0
+            scores = graph.Add(graph.Reshape(scores, [2, 2, heads, rows, length]), mask)
+            scores = graph.Reshape(scores, [4, heads, rows, length])
+        plan = check(graph, graph.MatMul(graph.Softmax(scores), given), kernel="attention")
+        assert not {"elementwise", "matmul", "lines"} & {step["kernel"] for step in plan}
+
+
+NOT_ATTENTION = {
+    "negative scale": lambda graph, s: graph.Softmax(graph.Mul(s, -0.5)),
+    "scaled bias": lambda graph, s: graph.Softmax(graph.Mul(graph.Add(s, values((20, 20))), 0.5)),
+    "a bias for each row": lambda graph, s: graph.Softmax(graph.Add(s, values((20, 1)))),
+    "doubled": lambda graph, s: graph.Softmax(graph.Add(graph.Add(s, s), values((20, 20)))),
+    "computed bias": lambda graph, s: graph.Softmax(graph.Add(s, graph.Abs(graph.input(values((2, 20, 20)))))),
+    "clamped": lambda graph, s: graph.Softmax(graph.Relu(s)),
+    "attention's result": lambda graph, s: graph.Softmax(graph.MatMul(graph.Softmax(s), graph.input(values((20, 20))))),
+    "down the columns": lambda graph, s: graph.Softmax(s, axis=1),
+    "broadcast scores": lambda graph, s: graph.Softmax(graph.Add(s, values((3, 1, 20, 20)))),
+}
+
+
+@pytest.mark.parametrize("weights", NOT_ATTENTION.values(), ids=NOT_ATTENTION)
+def test_what_only_resembles_attention(weights):
+    graph = Graph()
+    x = graph.input(values((2, 20, 8)))
+    check(graph, graph.MatMul(weights(graph, graph.MatMul(x, graph.Transpose(x, perm=[0, 2, 1]))), x), kernel="matmul")
+
+
+def test_attention_keeps_what_others_read():
+    for kept in range(3):
+        graph = Graph()
+        x = graph.input(values((2, 20, 8)))
+        steps = [graph.Mul(x, 0.5)]
+        steps.append(graph.MatMul(steps[0], graph.Transpose(x, perm=[0, 2, 1])))
+        steps.append(graph.Softmax(steps[1]))
+        check(graph, graph.MatMul(steps[2], x), steps[kept], kernel="matmul" if kept else "attention")
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
@@ -294,14 +348,32 @@ def test_local_response(size):
 def test_the_attention_operator(shapes):
     graph = Graph(opset=23)
     heads = {"q_num_heads": 3, "kv_num_heads": 3} if len(shapes[0]) == 3 else {}
-    check(graph, graph.Attention(*(graph.input(values(shape)) for shape in shapes), **heads), kernel="matmul")
+    check(graph, graph.Attention(*(graph.input(values(shape)) for shape in shapes), **heads), kernel="attention")
 
 
+@pytest.mark.parametrize("mode", ["avg", "max"])
 @pytest.mark.parametrize("samples", [0, 2, 3])
-def test_roi_align_with_many_channels(samples):
+def test_roi_align_with_many_channels(samples, mode):
     graph = Graph()
-    boxes = graph.input(np.float32([[1, 2, 9.5, 7], [-3, -3, 4, 20]]))
-    y = graph.RoiAlign(
-        graph.input(values((2, 37, 11, 13))), boxes, [1, 0], output_height=2, output_width=3, sampling_ratio=samples
-    )
+    boxes = graph.input(np.float32([[1, 2, 9.5, 7], [-3, -3, 4, 20], [5, 5, 5.5, 6]]))
+    sizes = {"output_height": 2, "output_width": 3, "sampling_ratio": samples}
+    y = graph.RoiAlign(graph.input(values((2, 37, 11, 13))), boxes, [1, 0, 1], mode=mode, **sizes)
     assert_near(run_lamina(graph.model([y]), graph.feed), run_ort(graph.model([y]), graph.feed), 0)
+
+
+def test_suppression_of_many_boxes():
+    graph = Graph()
+    corners = 3 * values((1, 403, 2))
+    boxes = graph.input(np.concatenate([corners, corners + 1 + np.abs(values((1, 403, 2), seed=1))], 2))
+    kept = [graph.NonMaxSuppression(boxes, graph.input(values((1, 2, 403))), [most], [0.3]) for most in (6, 999)]
+    assert_near(run_lamina(graph.model(kept), graph.feed), run_ort(graph.model(kept), graph.feed), 0)
+
+
+def test_late_nodes_reuse_only_what_nothing_else_reads():
+    graph = Graph()
+    x = graph.input(values((9, 4)))
+    rows = graph.Compress(x, graph.input(np.arange(9) % 3 > 0), axis=0)
+    shared = graph.ScatterND(rows, [[1]], values((1, 4)))
+    private = graph.Flatten(graph.ScatterND(graph.Unsqueeze(graph.Neg(rows), [0]), [[0, 2]], values((1, 4), seed=1)))
+    model = graph.model([shared, private, graph.Flatten(shared), graph.Abs(rows)])
+    assert_near(run_lamina(model, graph.feed), run_ort(model, graph.feed), 0)

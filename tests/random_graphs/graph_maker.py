@@ -398,6 +398,22 @@ def token_mixer(g, x):
     return transpose(g, y, (0, 3, 1, 2))
 
 
+def attention(g, x):
+    """Among the pixels of each row, or its channels."""
+    y = channels_last(g, x) if g.chance(0.7) else x
+    tokens, depth = y.shape[2:]
+    shape = (*y.shape[:3], tokens)
+    if g.quantised or math.prod(shape) > 4 * ELEMENTS:
+        return token_mixer(g, x)
+    y = replace(y, name=g.node("Tanh", y))
+    scale, keys, early = np.float32(depth**-0.5), transpose(g, y, (0, 1, 3, 2)), g.chance(0.5)
+    scores = g.node("MatMul", g.node("Mul", y, scale) if early else y, keys)
+    scores = scores if early else g.node("Div", scores, 1 / scale)
+    for _ in range(g.pick(0, 0, 1, 2, 3)):
+        scores = g.node("Add", scores, g.normal(shape[g.between(0, 3) :]))
+    return transpose(g, replace(y, name=g.node("MatMul", g.node("Softmax", scores), y)), (0, 3, 1, 2))
+
+
 LAYERS = {
     conv: 8,
     pointwise: 5,
@@ -416,6 +432,7 @@ LAYERS = {
     crop: 1,
     shuffle: 2,
     token_mixer: 1,
+    attention: 1,
 }
 
 # ---- Heads ----

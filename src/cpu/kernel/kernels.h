@@ -311,6 +311,16 @@ typedef struct lm_line_function {
     const float *scale, *bias;
 } lm_line_function;
 
+enum { LM_MAX_SCORE_BIASES = 2 };
+
+/* Attention's weights are the softmax of each row of scores, times `scale`, plus the biases. */
+typedef struct lm_scores {
+    int64_t length;
+    float scale;                       /* positive */
+    lm_rows bias[LM_MAX_SCORE_BIASES]; /* those that are absent have no data, and come last */
+    float *shares;                     /* gets the factor that each row still lacks; padded to whole vectors */
+} lm_scores;
+
 enum { LM_LEAST_INTERLEAVED = 16 };
 
 typedef struct lm_kernels {
@@ -341,6 +351,8 @@ typedef struct lm_kernels {
     /* Three planes of at least LM_LEAST_INTERLEAVED values to packed pixels. */
     void (*interleave_floats)(char *to, lm_rows planes, int64_t pixels);
     void (*interleave_bytes)(char *to, lm_rows planes, int64_t pixels);
+    /* Elements of 1 or 4 bytes. The result has at least 16 bytes' worth of rows and a vector's worth of columns. */
+    void (*transpose)(lm_rows to, lm_rows from, int64_t rows, int64_t columns, int64_t size);
     /* Widens `range`, a least and a greatest value, to hold the floats. NaNs are passed over. */
     void (*widen_range)(float range[2], lm_rows from, int64_t rows, int64_t columns);
     void (*lookup)(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns);
@@ -355,6 +367,10 @@ typedef struct lm_kernels {
     /* Lines are rows of at least LM_LINE_GROUP, or columns, which are read and written in whole groups. */
     void (*along_rows)(const lm_line_function *function, lm_rows to, lm_rows from, int64_t rows);
     void (*down_columns)(const lm_line_function *function, lm_rows to, lm_rows from, int64_t columns);
+    /* In place, and in whole vectors. */
+    void (*weigh_scores)(const lm_scores *how, lm_rows scores, int64_t rows);
+    /* Each row by its own factor. Rows are read in whole vectors. */
+    void (*scale_rows)(lm_rows to, lm_rows from, const float *factors, int64_t rows, int64_t columns);
 } lm_kernels;
 
 /* The width, in whole vectors, of the panel that begins where `remaining` columns are left. */

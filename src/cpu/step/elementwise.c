@@ -93,7 +93,7 @@ static void run_joined_rows(const void *work, const lm_step_run *run, lm_plane *
         for (int i = 0; i < step->count; operands += step->parts[i++].operand_count) {
             const int64_t together = i == 0 && step->first_takes_all ? step->anchors : 1;
             if (!step->parts[i].length)
-                lm_copy_plane(operands[0], operands[1], rows, step->columns[i], step->size);
+                lm_move_plane(run->kernels, operands[0], operands[1], rows, step->columns[i], step->size);
             else if (anchor % together == 0)
                 lm_chain_run(&step->parts[i], run->kernels, operands, rows, together * step->columns[i], run->scratch);
         }
@@ -118,16 +118,18 @@ static bool joins_narrow_parts(const lm_planner *planner, const lm_node *node) {
     return narrowest < lm_min(NARROW_PART, shape->dim[last]) && shape->dim[last] <= LONGEST_JOINED_ROW;
 }
 
-bool lm_waits_for_join(const lm_planner *planner, const lm_node *node) {
-    if (!node || node->output_count != 1 || !node->output[0] || node->input_count >= LM_MAX_NEST_VIEWS / MOST_PARTS)
-        return false;
-    const lm_node *reader = lm_sole_reader(&planner->layout.uses, node->output[0]);
-    return reader && joins_narrow_parts(planner, reader) && is_chain(node) && !lm_is_alias(node);
+void lm_defer_joined_parts(lm_planner *planner, const lm_node *node) {
+    for (int i = 0, count = joins_narrow_parts(planner, node) ? node->input_count : 0; i < count; i++) {
+        const lm_tensor *part = node->input[i];
+        const lm_node *maker = part->producer;
+        planner->is_deferred[part->id] =
+            maker && lm_sole_reader(&planner->layout.uses, part) && maker->output_count == 1 &&
+            maker->input_count < LM_MAX_NEST_VIEWS / MOST_PARTS && is_chain(maker) && !lm_is_alias(maker);
+    }
 }
 
-/* A tensor that an earlier segment made, or that is planned already, has a view. */
 static bool is_waiting(const lm_planner *planner, const lm_tensor *part) {
-    return !part->data && !planner->layout.views[part->id];
+    return !part->data && planner->is_deferred[part->id];
 }
 
 static lamina_status add_part(lm_planner *planner, const lm_node *concat, int index, const lm_view *whole,

@@ -60,7 +60,7 @@ static void load(const side *in, const lm_kernels *kernels, const block *b, char
     char *stored = in->size == 1 ? spare : tile;
     if (b->columns < b->pitch)
         memset(stored, 0, (size_t)(b->rows * b->pitch * in->size));
-    lm_copy_plane((lm_plane){stored, b->pitch * in->size, in->size}, b->memory, b->rows, b->columns, in->size);
+    lm_move_plane(kernels, (lm_plane){stored, b->pitch * in->size, in->size}, b->memory, b->rows, b->columns, in->size);
     if (in->size == 1)
         kernels->convert(&reals, (lm_rows){tile, 0}, &in->encoding, (lm_rows){stored, 0}, 1, b->rows * b->pitch);
 }
@@ -82,7 +82,7 @@ static void store(const lines_step *step, const lm_kernels *kernels, const block
     } else {
         stored = tile;
     }
-    lm_copy_plane(b->memory, (lm_plane){stored, b->pitch * size, size}, b->rows, b->columns, size);
+    lm_move_plane(kernels, b->memory, (lm_plane){stored, b->pitch * size, size}, b->rows, b->columns, size);
 }
 
 static int64_t tile_bytes(const lines_step *step) {

@@ -1,30 +1,19 @@
-/* MatMul of two computed operands, as in attention. Each thread packs the right matrices that its rows meet. */
+/* MatMul of two computed operands. Each thread packs the right matrices that its rows meet. */
 #include <string.h>
 
-#include "cpu/planner.h"
 #include "cpu/step/panels.h"
 #include "graph/rounding.h"
 
-enum { OUT, LEFT, RIGHT, OPERANDS, LONGEST_EXACT_SUM = INT32_MAX / (UINT8_MAX * UINT8_MAX), LARGEST_SIDE = 1 << 24 };
+enum { OUT, LEFT, RIGHT, OPERANDS };
 
 typedef struct matmul_step {
-    lm_view views[OPERANDS]; /* in the output's axes */
-    lamina_shape shape;
+    lm_matrices operands[OPERANDS];
     int64_t rows, depth, columns, words;
     bool is_integer;
     lm_encoding left, right;
     lm_finish finish;
     size_t shorts_at, spare_at; /* in scratch, after the panels */
 } matmul_step;
-
-static lm_plane matrix_of(const matmul_step *step, const lm_step_run *run, int operand, int64_t index) {
-    const lm_view *view = &step->views[operand];
-    const int row_axis = step->shape.rank - 2;
-    lm_plane matrix = {lm_view_data(run, view), view->stride[row_axis], view->stride[row_axis + 1]};
-    for (int axis = row_axis - 1; axis >= 0; index /= step->shape.dim[axis--])
-        matrix.data += index % step->shape.dim[axis] * view->stride[axis];
-    return matrix;
-}
 
 static void multiply_reals(const matmul_step *step, const lm_step_run *run, const lm_plane *matrix, int64_t rows) {
     const lm_gemm_kernel *gemm = &run->kernels->gemm_float;
@@ -51,8 +40,8 @@ static void multiply_integers(const matmul_step *step, const lm_step_run *run, c
     const lm_rows bytes = {run->scratch + step->spare_at, step->depth}, sums = {bytes.data, 4 * step->columns};
     if (step->depth % 2)
         memset(shorts.data, 0, (size_t)(step->columns * shorts.stride));
-    lm_copy_plane((lm_plane){bytes.data, bytes.stride, 1}, lm_plane_flipped(matrix[RIGHT]), step->columns, step->depth,
-                  1);
+    lm_move_plane(kernels, (lm_plane){bytes.data, bytes.stride, 1}, lm_plane_flipped(matrix[RIGHT]), step->columns,
+                  step->depth, 1);
     centre(kernels, &step->right, shorts, bytes, step->columns, step->depth);
     lm_pack_panels(kernels, &kernels->gemm_short, run->scratch, (lm_plane){shorts.data, 4, shorts.stride}, step->words,
                    step->columns);
@@ -70,36 +59,16 @@ static void multiply_integers(const matmul_step *step, const lm_step_run *run, c
 
 static void run_matmul(const void *work, const lm_step_run *run) {
     const matmul_step *step = work;
-    for (lm_range rows = lm_share(run, lm_shape_count(&step->shape) / step->columns, 1); rows.first < rows.end;) {
+    for (lm_range rows = lm_share(run, lm_shape_count(&step->operands[OUT].shape) / step->columns, 1);
+         rows.first < rows.end;) {
         const int64_t top = rows.first % step->rows, count = lm_min(step->rows - top, rows.end - rows.first);
         lm_plane matrix[OPERANDS];
         for (int i = 0; i < OPERANDS; i++)
-            matrix[i] = lm_plane_at(matrix_of(step, run, i, rows.first / step->rows), i == RIGHT ? 0 : top, 0);
+            matrix[i] =
+                lm_plane_at(lm_matrix_of(run, &step->operands[i], rows.first / step->rows), i == RIGHT ? 0 : top, 0);
         (step->is_integer ? multiply_integers : multiply_reals)(step, run, matrix, count);
         rows.first += count;
     }
-}
-
-static bool has_kernel(const lm_node *node) {
-    if (node->op != LM_OP_MATMUL || lm_input(node, 2))
-        return false;
-    const lm_tensor *left = node->input[0], *right = node->input[1], *output = node->output[0];
-    if (left->shape.rank < 2 || right->shape.rank < 2 || !lm_has_kernel_encoding(left) ||
-        !lm_has_kernel_encoding(right) || !lm_has_kernel_encoding(output) || left->quant.count != right->quant.count ||
-        output->quant.count > left->quant.count)
-        return false;
-    const int64_t *side = &right->shape.dim[right->shape.rank - 2];
-    return side[0] > 0 && side[0] <= (left->quant.count ? LONGEST_EXACT_SUM : LARGEST_SIDE) && side[1] <= LARGEST_SIDE;
-}
-
-/* Where a Transpose follows and keeps the rows whole, as when heads are joined, the result is made in its order. */
-static lamina_status order_of_result(const lm_planner *planner, const lm_tensor *output, lm_order *order) {
-    const lm_node *reader = lm_sole_reader(&planner->layout.uses, output);
-    if (reader && reader->op == LM_OP_TRANSPOSE)
-        LM_TRY(lm_transpose_of(reader, order->axis));
-    if (order->axis[output->shape.rank - 1] != output->shape.rank - 1)
-        *order = lm_order_with_inner(output, -1);
-    return LAMINA_OK;
 }
 
 static lamina_status prepare_integers(lm_planner *planner, const lm_node *node, matmul_step *step) {
@@ -117,27 +86,21 @@ static lamina_status prepare_integers(lm_planner *planner, const lm_node *node, 
 }
 
 lamina_status lm_plan_matmul(lm_planner *planner, const lm_node *node, bool *planned) {
-    if (!(*planned = has_kernel(node)))
+    if (!(*planned = lm_is_product_of_computed(node)))
         return LAMINA_OK;
     const lm_tensor *left = node->input[0], *output = node->output[0];
     const int64_t *side = &output->shape.dim[output->shape.rank - 2], depth = left->shape.dim[left->shape.rank - 1];
     matmul_step *step;
     LM_NEW(planner->arena, step, 1);
-    *step = (matmul_step){.shape = output->shape,
-                          side[0],
-                          depth,
-                          side[1],
-                          left->quant.count ? (depth + 1) / 2 : depth,
-                          left->quant.count,
+    *step = (matmul_step){.rows = side[0],
+                          .depth = depth,
+                          .columns = side[1],
+                          .words = left->quant.count ? (depth + 1) / 2 : depth,
+                          .is_integer = left->quant.count,
                           .finish = lm_finish_of(node)};
-    for (int i = LEFT; i <= RIGHT; i++) {
-        const lm_tensor *operand = node->input[i - LEFT];
-        LM_TRY(lm_plan_read(planner, operand, i == LEFT ? operand->shape.rank - 1 : LM_ANY_LAYOUT, &step->views[i]));
-        step->views[i] = lm_view_broadcast(&operand->shape, &step->views[i], &output->shape);
-    }
-    lm_order order = lm_order_with_inner(output, -1);
-    LM_TRY(order_of_result(planner, output, &order));
-    LM_TRY(lm_plan_write(planner, output, &order, &step->views[OUT]));
+    for (int i = LEFT; i <= RIGHT; i++)
+        LM_TRY(lm_read_matrices(planner, node->input[i - LEFT], i == LEFT, &output->shape, &step->operands[i]));
+    LM_TRY(lm_write_matrices(planner, output, &step->operands[OUT]));
     size_t scratch = (size_t)lm_panels_bytes(planner->kernels, step->words, step->columns);
     if (step->is_integer) {
         LM_TRY(prepare_integers(planner, node, step));

@@ -15,8 +15,7 @@ typedef struct copy_step {
 
 static void copy_planes(const void *work, const lm_step_run *run, const lm_plane *planes, int64_t rows,
                         int64_t columns) {
-    (void)run;
-    lm_copy_plane(planes[0], planes[1], rows, columns, ((const copy_step *)work)->size);
+    lm_move_plane(run->kernels, planes[0], planes[1], rows, columns, ((const copy_step *)work)->size);
 }
 
 static void run_copy(const void *work, const lm_step_run *run) {

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "cpu/planner.h"
 #include "cpu/step/panels.h"
 
 enum { X, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES, STATES = 2, LARGEST_SIDE = 1 << 20 };

@@ -34,8 +34,8 @@ static void widen_row(const resize_step *step, const lm_step_run *run, char *fro
     run->kernels->blend(&(lm_blend){staged, step->x.index, step->x.weight, step->x.taps}, (lm_rows){wide, 4 * channels},
                         step->out[PIXEL], channels);
     if (step->plane_stride)
-        lm_copy_plane((lm_plane){to, 4 * step->out[PIXEL], 4}, (lm_plane){wide, 4, 4 * channels}, channels,
-                      step->out[PIXEL], 4);
+        lm_move_plane(run->kernels, (lm_plane){to, 4 * step->out[PIXEL], 4}, (lm_plane){wide, 4, 4 * channels},
+                      channels, step->out[PIXEL], 4);
 }
 
 /* Floats go straight to their place, as far as they fill vectors. The rest goes in pieces that stay in cache. */

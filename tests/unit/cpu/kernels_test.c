@@ -465,12 +465,46 @@ KERNEL_TEST(affine_functions, 700) {
     }
 }
 
+KERNEL_TEST(transpositions, 200) {
+    const int size = ONE_OF(1, 4);
+    const matrix out = new_matrix(16 / size + draw(0, 70), 4 * checked->lanes / size - 1 + each_length(70), size);
+    const matrix in = new_matrix(out.columns, out.rows, size);
+    EACH_ELEMENT (in)
+        memcpy(element(&in, r, c), &(int){draw(0, 1 << 30)}, (size_t)size);
+    checked->transpose(out.at, in.at, out.rows, out.columns, size);
+    EACH_ELEMENT (out)
+        require(!memcmp(element(&out, r, c), element(&in, c, r), (size_t)size), "row %d, column %d is wrong", r, c);
+    check_gaps(&out);
+}
+
+KERNEL_TEST(attention_weights, 140) {
+    const int rows = draw(1, 20), length = each_length(70), padded = (int)lm_round_up(length, checked->lanes);
+    float *scores = guarded_floats(rows * padded, draw_float, -9, 9);
+    lm_scores how = {length, draw_float(0.1f, 2), .shares = guarded(4 * lm_round_up(rows, checked->lanes))};
+    for (int i = 0, count = draw(0, LM_MAX_SCORE_BIASES); i < count; i++)
+        how.bias[i] = (lm_rows){(char *)guarded_floats(rows * length, draw_float, -3, 3), 4 * length};
+    const matrix out = new_matrix(rows, length, 4);
+    double power[20][70], total[20] = {0};
+    EACH_ELEMENT (out) {
+        double score = (double)scores[r * padded + c] * how.scale;
+        for (int i = 0; i < LM_MAX_SCORE_BIASES && how.bias[i].data; i++)
+            score += ((float *)how.bias[i].data)[r * length + c];
+        total[r] += power[r][c] = exp(score);
+    }
+    const lm_rows weights = {(char *)scores, 4 * padded};
+    checked->weigh_scores(&how, weights, rows);
+    checked->scale_rows(out.at, weights, how.shares, rows, length);
+    EACH_ELEMENT (out)
+        check_element(&out, &(lm_encoding){0}, r, c, power[r][c] / total[r], 1e-5 * power[r][c] / total[r]);
+    check_gaps(&out);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CHECKER_TEST(products),         CHECKER_TEST(tile_products),   CHECKER_TEST(splits),
         CHECKER_TEST(finishing),        CHECKER_TEST(conversions),     CHECKER_TEST(ranges),
         CHECKER_TEST(lookups),          CHECKER_TEST(unary_functions), CHECKER_TEST(binary_functions),
-        CHECKER_TEST(affine_functions),
+        CHECKER_TEST(affine_functions), CHECKER_TEST(transpositions),  CHECKER_TEST(attention_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,6 +13,11 @@ INLINE vfloat v_broadcast(const void *from) {
     return (vfloat)_mm256_set1_epi32(word);
 }
 
+INLINE vfloat v_load_pieces(const char *from, int64_t step) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps((const void *)from)),
+                                _mm_loadu_ps((const void *)(from + step)), 1);
+}
+
 INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) {
     return _mm256_fmadd_ps(a, b, c);
 }

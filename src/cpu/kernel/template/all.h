@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernel/template/affine.h"
+#include "cpu/kernel/template/attention.h"
 #include "cpu/kernel/template/convert.h"
 #include "cpu/kernel/template/depthwise.h"
 #include "cpu/kernel/template/depthwise_3x3.h"
@@ -11,6 +12,7 @@
 #include "cpu/kernel/template/interleave.h"
 #include "cpu/kernel/template/lines.h"
 #include "cpu/kernel/template/pool.h"
+#include "cpu/kernel/template/transpose.h"
 #include "cpu/kernel/template/winograd.h"
 
 #define TEMPLATE_KERNELS(float_macs_per_cycle, short_macs_per_cycle) \
@@ -21,4 +23,5 @@
     .winograd_short = {winograd_input_short, winograd_output_short}, .convert = convert, \
     .interleave_floats = interleave_floats, .interleave_bytes = interleave_bytes, .widen_range = widen_range, \
     .unary = unary, .binary = binary, .from_halves = from_halves, .to_halves = to_halves, .pool = pool, \
-    .affine = affine, .blend = blend, .along_rows = along_rows, .down_columns = down_columns
+    .affine = affine, .blend = blend, .along_rows = along_rows, .down_columns = down_columns, .transpose = transpose, \
+    .weigh_scores = weigh_scores, .scale_rows = scale_rows

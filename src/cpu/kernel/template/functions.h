@@ -40,6 +40,15 @@ INLINE vfloat v_exp2_plus(vfloat x, float addend) {
 #endif
 }
 
+/* The same, a little less exactly where that is faster. */
+INLINE vfloat v_quick_exp2_plus(vfloat x, float addend) {
+#ifdef HAS_QUICK_EXP2
+    return v_quick_exp2(x) + (addend ? addend : -0.0f);
+#else
+    return v_exp2_plus(x, addend);
+#endif
+}
+
 INLINE vfloat v_exp(vfloat x) {
     return v_exp2_plus(x * LOG2_E, 0);
 }
@@ -84,12 +93,7 @@ INLINE vfloat v_round(vfloat x) {
 
 /* numerator * sigmoid(slope * x) */
 INLINE vfloat v_times_sigmoid(vfloat numerator, vfloat x, float slope) {
-
-#ifdef HAS_QUICK_EXP2
-    return numerator / (v_quick_exp2(x * (-LOG2_E * slope)) + 1);
-#else
-    return numerator / v_exp2_plus(x * (-LOG2_E * slope), 1);
-#endif
+    return numerator / v_quick_exp2_plus(x * (-LOG2_E * slope), 1);
 }
 
 INLINE vfloat v_tanh(vfloat x) {
@@ -104,20 +108,26 @@ INLINE vfloat v_mish(vfloat x) {
     return x * (n / (n + 2));
 }
 
-/* 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun. */
-INLINE vfloat v_erf_tail(vfloat x) {
+/* 1 - erf(size), by formula 7.1.26 of Abramowitz and Stegun. */
+INLINE vfloat v_erf_tail(vfloat size) {
     static const float fit[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
-    const vfloat t = 1 / v_mul_add(v_abs(x), v_splat(0.3275911f), v_splat(1));
-    return t * v_polynomial(t, fit, LM_COUNT(fit)) * v_exp2_plus(x * x * -LOG2_E, 0);
+    const vfloat t = 1 / v_mul_add(size, v_splat(0.3275911f), v_splat(1));
+    return t * v_polynomial(t, fit, LM_COUNT(fit)) * v_exp2_plus(size * size * -LOG2_E, 0);
 }
 
 INLINE vfloat v_erf(vfloat x) {
     static const float series[] = {-1.12837917f / 42, 1.12837917f / 10, -1.12837917f / 3, 1.12837917f};
     return v_select(v_abs(x) < 0.25f, x * v_polynomial(x * x, series, LM_COUNT(series)),
-                    v_with_sign_of(1 - v_erf_tail(x), x));
+                    v_with_sign_of(1 - v_erf_tail(v_abs(x)), x));
 }
 
+#ifndef HAS_NORMAL_TAIL
+INLINE vfloat v_normal_tail(vfloat size) {
+    return 0.5f * v_erf_tail(size * 0.707106781f);
+}
+#endif
+
 INLINE vfloat v_gelu(vfloat x) {
-    const vfloat half_tail = 0.5f * v_erf_tail(x * 0.707106781f);
-    return x * v_select(x < 0, half_tail, 1 - half_tail);
+    const vfloat tail = v_normal_tail(v_abs(x));
+    return x * v_select(x < 0, tail, 1 - tail);
 }

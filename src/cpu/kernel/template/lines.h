@@ -6,6 +6,8 @@
 
 enum { GROUP_VECTORS = LM_LINE_GROUP / LANES };
 
+static const float lane_numbers[LM_LINE_GROUP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
 typedef struct vgroup {
     vfloat part[GROUP_VECTORS];
 } vgroup;
@@ -87,9 +89,8 @@ INLINE vgroup line_load(const line_walk *line, lm_rows rows, int64_t at) {
 /* Places before `fresh` have been counted already. */
 INLINE void line_visit(line_pass pass, const line_walk *line, vgroup x, int64_t at, int64_t fresh, vgroup a, vgroup b,
                        vgroup *held) {
-    static const float lane[LM_LINE_GROUP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     EACH_PART(v) {
-        const vfloat place = (float)at + (line->is_row ? v_load(lane + v * LANES) : (vfloat){0});
+        const vfloat place = (float)at + (line->is_row ? v_load(lane_numbers + v * LANES) : (vfloat){0});
         vfloat term = line_term(pass, line, x.part[v], line->is_row ? at + v * LANES : at, place, a.part[v], b.part[v]);
         if (pass >= EXPONENTIALS)
             v_store(line->to.data + at * (line->is_row ? 4 : line->to.stride) + v * VECTOR, term);

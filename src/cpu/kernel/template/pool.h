@@ -42,13 +42,13 @@ INLINE void pool_vectors(lm_pool_op op, const lm_pooling *how, vbyte flip, int v
                          int64_t bytes) {
     const vfloat nothing = v_splat(op == LM_POOL_MAX ? -INFINITY : 0);
     vfloat total[POOL_VECTORS] = {nothing, nothing, nothing, nothing};
-    for (int64_t left = how->taps; left > 0;) {
+    for (int64_t left = how->taps, run; left > 0; left -= run) {
         vfloat held[POOL_VECTORS] = {nothing, nothing, nothing, nothing};
-        for (const int64_t rest = op == LM_POOL_SUM ? lm_max(left - POOL_RUN, 0) : 0; left > rest; left--) {
+        run = op == LM_POOL_SUM ? lm_min(left, POOL_RUN) : left;
+        _Pragma("GCC unroll 3") for (int64_t tap = 0; tap < run; tap++, from += how->step) {
             LM_UNROLL
             for (int v = 0; v < vectors; v++)
                 held[v] = pool_join(op, held[v], pool_load(op, flip, from + v * pool_input_bytes(op), bytes));
-            from += how->step;
         }
         LM_UNROLL
         for (int v = 0; v < vectors; v++)
@@ -81,6 +81,19 @@ INLINE void pool_rows(lm_pool_op op, lm_pooling how, lm_rows to, lm_rows from, i
     }
 }
 
+/* The usual windows get loops of their own. */
+INLINE void pool_windows(lm_pool_op op, lm_pooling how, lm_rows to, lm_rows from, int64_t rows, int64_t columns) {
+    if (how.taps == 2) {
+        how.taps = 2;
+        pool_rows(op, how, to, from, rows, columns);
+    } else if (how.taps == 3) {
+        how.taps = 3;
+        pool_rows(op, how, to, from, rows, columns);
+    } else {
+        pool_rows(op, how, to, from, rows, columns);
+    }
+}
+
 static void pool(const lm_pooling *how, lm_rows to, lm_rows from, int64_t rows, int64_t columns) {
     if (from.stride == columns * (how->op == LM_POOL_MAX_BYTES || how->op == LM_POOL_SUM_BYTES ? 1 : 4) &&
         to.stride == columns * (how->op == LM_POOL_MAX_BYTES ? 1 : 4)) {
@@ -88,8 +101,8 @@ static void pool(const lm_pooling *how, lm_rows to, lm_rows from, int64_t rows, 
         rows = 1;
     }
     switch (how->op) {
-    case LM_POOL_MAX: pool_rows(LM_POOL_MAX, *how, to, from, rows, columns); break;
-    case LM_POOL_MAX_BYTES: pool_rows(LM_POOL_MAX_BYTES, *how, to, from, rows, columns); break;
+    case LM_POOL_MAX: pool_windows(LM_POOL_MAX, *how, to, from, rows, columns); break;
+    case LM_POOL_MAX_BYTES: pool_windows(LM_POOL_MAX_BYTES, *how, to, from, rows, columns); break;
     case LM_POOL_SUM: pool_rows(LM_POOL_SUM, *how, to, from, rows, columns); break;
     case LM_POOL_SUM_BYTES: pool_rows(LM_POOL_SUM_BYTES, *how, to, from, rows, columns); break;
     case LM_POOL_SUM_INTS: pool_rows(LM_POOL_SUM_INTS, *how, to, from, rows, columns); break;

@@ -124,6 +124,16 @@ INLINE vbyte v_zip_bytes(vbyte a, vbyte b, bool high);
 INLINE vint v_zip_pairs(vbyte a, vbyte b, bool high);
 #endif
 
+/* Pieces of 16 bytes, `step` apart. */
+INLINE vfloat v_load_pieces(const char *from, int64_t step);
+
+#if LANES == 4
+INLINE vfloat v_load_pieces(const char *from, int64_t step) {
+    (void)step;
+    return v_load(from);
+}
+#endif
+
 /* Moves that quarter of a vector, and the next, to the start. */
 INLINE vfloat v_from_quarter(vfloat value, int quarter) {
 #if LANES == 16
