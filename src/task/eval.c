@@ -50,8 +50,8 @@ static lamina_status find_truth(evaluator *self, contender *model) {
         return LAMINA_OK;
     lm_predictions predictions;
     LM_TRY(lm_predictor_decode(&model->predictor, (lm_selection){.score = 1, .top = 1}, 0, &predictions));
-    const lm_photo_set set = {options->data, self->files.items, self->files.count, &recipe->labels,
-                              predictions.classes};
+    const lm_photo_set set = {options->data,   self->files.items,   self->files.count,
+                              &recipe->labels, predictions.classes, lm_decoding_is_yolo(recipe->decoder.kind)};
     LM_TRY(recipe->decoder.kind == LM_DECODE_CLASSES
                ? lm_truth_of_classes(&self->arena, &set, &model->truth)
                : lm_truth_of_boxes(&self->arena, &set, options->annotations, &model->truth));

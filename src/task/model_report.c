@@ -29,7 +29,8 @@ static bool is_product(const lm_node *node) {
            (node->op == LM_OP_QLINEAR && lm_op_row_of((lm_op)lm_attr_int(node, "op", 0))->flags & LM_OP_SUMS);
 }
 
-const char *lm_graph_kind(const lm_graph *graph) {
+/* "float", "hybrid" (integer weights meet float activations) or "int8". */
+static const char *kind_of(const lm_graph *graph) {
     int integer = 0, hybrid = 0;
     for (int i = 0; i < graph->node_count; i++) {
         const lm_node *node = graph->nodes[i];
@@ -99,7 +100,7 @@ static lamina_status describe_ports(lm_tensor *const *tensors, int count, lm_are
 lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs *model, const lm_graph *graph) {
     struct stat file;
     report->model = model->path;
-    report->kind = lm_text_or(report->kind, lm_graph_kind(model->graph));
+    report->kind = lm_text_or(report->kind, kind_of(model->graph));
     if (!lm_known(report->model_bytes) && stat(model->path, &file) == 0 && S_ISREG(file.st_mode))
         report->model_bytes = (double)file.st_size;
     if (model->graph->format == LM_FORMAT_BUILT)
@@ -340,7 +341,7 @@ lamina_status lm_report_match_graph(lm_report *report, const lm_graph *graph, in
         add_cost(graph->nodes[i], &macs, &ops);
     report->macs = lm_known_or(report->macs, macs);
     report->ops = lm_known_or(report->ops, lm_known_or(stated_ops, ops));
-    if (on_npu && *matched && strcmp(lm_graph_kind(graph), "hybrid") == 0)
+    if (on_npu && *matched && strcmp(kind_of(graph), "hybrid") == 0)
         lm_report_blame_hybrid(report);
     return LAMINA_OK;
 }

@@ -4,9 +4,6 @@
 #include "report/report.h"
 #include "task/model_inputs.h"
 
-/* "float", "hybrid" (integer weights meet float activations) or "int8". */
-const char *lm_graph_kind(const lm_graph *graph);
-
 /* Sets the model's name, size, kind, parameters and ports. `graph` is its inferred clone. */
 lamina_status lm_report_describe_model(lm_report *report, const lm_model_inputs *model, const lm_graph *graph);
 

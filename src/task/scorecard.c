@@ -52,7 +52,8 @@ json_t *lm_accuracy_json(lm_accuracy *self, lm_decoding kind) {
     return json_pack("{soso}", "map50", lm_json_number(at_50), "map50_95", lm_json_number(from_50_to_95));
 }
 
-bool lm_decode_alike(const lm_predictor *a, const lm_predictor *b) {
+/* Whether both give classes, or both give boxes. */
+static bool decode_alike(const lm_predictor *a, const lm_predictor *b) {
     return kind_of(a) != LM_DECODE_TENSORS && kind_of(b) != LM_DECODE_TENSORS &&
            lm_decoding_gives_boxes(kind_of(a)) == lm_decoding_gives_boxes(kind_of(b));
 }
@@ -76,7 +77,7 @@ lamina_status lm_agreement_add(lm_agreement *self, lm_arena *arena, lm_predictor
         if (other)
             lm_distance_add(&self->outputs[i], &predictor->outputs[i], other);
     }
-    if (!lm_decode_alike(predictor, reference))
+    if (!decode_alike(predictor, reference))
         return LAMINA_OK;
     lm_selection selection = lm_recipe_selection(&predictor->recipe, options);
     selection.score = (float)lm_setting_or(options->score, 0.25);
@@ -92,9 +93,9 @@ lamina_status lm_agreement_add(lm_agreement *self, lm_arena *arena, lm_predictor
 
 lamina_status lm_agreement_json(const lm_agreement *self, const lm_predictor *predictor, const lm_predictor *reference,
                                 json_t *object) {
-    if (lm_decode_alike(predictor, reference) && kind_of(predictor) == LM_DECODE_CLASSES) {
+    if (decode_alike(predictor, reference) && kind_of(predictor) == LM_DECODE_CLASSES) {
         LM_TRY(lm_json_set(object, "top1", share(self->classes.first, self->classes.count)));
-    } else if (lm_decode_alike(predictor, reference)) {
+    } else if (decode_alike(predictor, reference)) {
         LM_TRY(lm_json_set(object, "f1", lm_json_number(lm_box_agreement_f1(&self->boxes))));
         LM_TRY(lm_json_set(object, "matched", json_integer(self->boxes.matched)));
         LM_TRY(lm_json_set(object, "boxes", json_integer(self->boxes.ours)));

@@ -29,6 +29,3 @@ lamina_status lm_agreement_add(lm_agreement *self, lm_arena *arena, lm_predictor
 /* "top1", or "f1" with its counts, where both models decode alike; and "outputs", each with its relative error. */
 lamina_status lm_agreement_json(const lm_agreement *self, const lm_predictor *predictor, const lm_predictor *reference,
                                 json_t *object);
-
-/* Whether both give classes, or both give boxes. */
-bool lm_decode_alike(const lm_predictor *a, const lm_predictor *b);

@@ -20,10 +20,6 @@ static const char *const keys[] = {"units", "classes", "output", NULL};
 
 enum { MAX_INDEX = 1 << 24, BOX_ROW = 6, ROW_SCORE = 4, ROW_CLASS = 5 };
 
-const char *lm_decoding_name(lm_decoding kind) {
-    return kinds[kind];
-}
-
 static lamina_status apply_word(void *target, const char *key, const char *value) {
     lm_decoder *self = target;
     int choice;

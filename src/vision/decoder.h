@@ -28,7 +28,9 @@ typedef struct lm_decoder {
     int ssd_output[LM_SSD_ROLES];
 } lm_decoder;
 
-const char *lm_decoding_name(lm_decoding kind);
+static inline bool lm_decoding_is_yolo(lm_decoding kind) {
+    return kind == LM_DECODE_YOLOV5 || kind == LM_DECODE_YOLOV8 || kind == LM_DECODE_YOLOX;
+}
 
 static inline bool lm_decoding_gives_boxes(lm_decoding kind) {
     return kind != LM_DECODE_TENSORS && kind != LM_DECODE_CLASSES;

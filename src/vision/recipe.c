@@ -36,10 +36,6 @@ static bool has_task(const sources *known, const char *task) {
     return known->exporter.task && strcmp(known->exporter.task, task) == 0;
 }
 
-static bool is_yolo(lm_decoding kind) {
-    return kind == LM_DECODE_YOLOV5 || kind == LM_DECODE_YOLOV8;
-}
-
 static const lm_tensor *image_input(const lm_graph *graph) {
     lm_image_axes axes;
     for (int i = 0; i < graph->input_count; i++)
@@ -62,7 +58,7 @@ static lamina_status find_preprocess(const sources *known, lm_recipe *recipe) {
         return in_metadata(lm_preprocess_parse(preprocess, record), PREPROCESS_KEY);
     const lm_tensor *input = image_input(known->first);
     const char *preset = input ? lm_find_input_preset(known->first, input, &recipe->preprocess_why) : NULL;
-    if (known->exporter.present || is_yolo(known->head.kind)) {
+    if (known->exporter.present || lm_decoding_is_yolo(known->head.kind)) {
         recipe->preprocess_why = known->exporter.present ? ultralytics : known->head_why;
         LM_TRY(lm_preprocess_parse(preprocess,
                                    has_task(known, "classify") ? "unit resize=crop filter=antialias" : "yolo"));
@@ -155,8 +151,8 @@ static void decoder_for_task(const sources *known, lm_recipe *recipe) {
     if (matrices != 1)
         return;
     const lamina_shape *shape = &graph->outputs[output]->shape;
-    const bool finished =
-        known->exporter.finished || (!is_yolo(known->head.kind) && has_task(known, "detect") && shape->dim[2] == 6);
+    const bool finished = known->exporter.finished ||
+                          (!lm_decoding_is_yolo(known->head.kind) && has_task(known, "detect") && shape->dim[2] == 6);
     const bool plain = has_task(known, "detect");
     if (finished || (known->head.kind == LM_DECODE_TENSORS && (!plain || shape->dim[1] == 4 + classes))) {
         recipe->decoder =
@@ -234,8 +230,7 @@ lamina_status lm_recipe_check_photos(const lm_recipe *recipe) {
 lamina_status lm_recipe_fit_labels(lm_recipe *recipe, int classes) {
     const lm_decoding kind = recipe->decoder.kind;
     lm_labels *labels = &recipe->labels;
-    if (!labels->count && (is_yolo(kind) || kind == LM_DECODE_YOLOX) && !recipe->random_weights &&
-        classes == lm_coco_labels().count) {
+    if (!labels->count && lm_decoding_is_yolo(kind) && !recipe->random_weights && classes == lm_coco_labels().count) {
         *labels = lm_coco_labels();
         recipe->labels_why = "assumed to be COCO's: the model has 80 classes and names none; see --labels";
     }

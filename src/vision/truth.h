@@ -24,6 +24,7 @@ typedef struct lm_photo_set {
     int count;
     const lm_labels *labels; /* the model's */
     int classes;             /* the model's; 0 when not known */
+    bool all_real;           /* no class is a placeholder, whatever its name */
 } lm_photo_set;
 
 /* From class folders, named by label or by index, or else from names such as "0207_dog.jpg". */

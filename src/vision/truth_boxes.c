@@ -19,7 +19,7 @@ typedef struct numbering {
 static lamina_status number_classes(lm_arena *arena, const lm_photo_set *set, numbering *numbers) {
     *numbers = (numbering){.count = set->labels->count ? 0 : set->classes};
     for (int c = 0; c < set->labels->count - set->labels->first; c++)
-        if (!lm_is_placeholder(lm_label(set->labels, c)))
+        if (set->all_real || !lm_is_placeholder(lm_label(set->labels, c)))
             LM_PUSH(arena, numbers->class_of, numbers->count, c);
     return LAMINA_OK;
 }

@@ -69,8 +69,10 @@ def test_map_from_coco_json_with_crowds(cli, scene):
     assert run_json(cli, "eval", model, "--data", folder)["accuracy"] == pytest.approx(expected, abs=1e-6)
 
 
-def test_map_from_yolo_labels(cli, scene):
+@pytest.mark.parametrize("labels", ["", "background\ncat\ndog"])
+def test_map_from_yolo_labels(cli, scene, labels):
     model, folder, images, boxes, objects = scene
+    save(yolov5(), model, labels=labels)
     (folder / "labels").mkdir()
     for entry in objects:
         image, (x, y, width, height) = images[entry["image_id"]], entry["bbox"]
