@@ -377,3 +377,11 @@ def test_late_nodes_reuse_only_what_nothing_else_reads():
     private = graph.Flatten(graph.ScatterND(graph.Unsqueeze(graph.Neg(rows), [0]), [[0, 2]], values((1, 4), seed=1)))
     model = graph.model([shared, private, graph.Flatten(shared), graph.Abs(rows)])
     assert_near(run_lamina(model, graph.feed), run_ort(model, graph.feed), 0)
+
+
+def test_an_infinity_in_a_deep_product_stays_in_its_row():
+    x, weights = values((40, 9000)), values((9000, 100), seed=1)
+    x[3, 8000], x[7, 5] = np.inf, -np.inf
+    graph = Graph()
+    [y] = run_lamina(graph.model([graph.MatMul(graph.input(x), weights)]), graph.feed)
+    np.testing.assert_allclose(y, x.astype(float) @ weights, atol=2e-3)

@@ -70,11 +70,6 @@ static inline lm_rows lm_sink_rows(const lm_sink *sink, const lm_block *at) {
                      sink->pixel};
 }
 
-/* An odd number of cache lines, so that things this far apart spread over the cache's sets. */
-static inline int64_t lm_spread(int64_t bytes) {
-    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
-}
-
 /* The size that cuts `count` items into even pieces of at most about `most`, in whole `unit`s. */
 static inline int64_t lm_even_piece(int64_t count, int64_t most, int64_t unit) {
     return lm_min(most, lm_round_up(lm_ceil_div(count, lm_ceil_div(count, most)), unit));
@@ -99,7 +94,7 @@ typedef enum lm_ending {
     LM_END_SINK,    /* what the sink wants */
 } lm_ending;
 
-/* For a product or a transform, which ends integer sums only as bytes. `*finish` is how. */
+/* For a product or a transform. `*finish` is how. */
 lm_ending lm_band_ending(const lm_band *band, lm_finish *finish);
 /* Whether a block may run on from the end of one row into the next. */
 bool lm_band_is_even(const lm_band *band);

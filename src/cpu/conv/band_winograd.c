@@ -7,19 +7,26 @@ static const lm_winograd_kernel *kernel_of(const lm_layer_run *layer) {
     return layer->conv->problem.arithmetic == LM_CONV_FLOAT ? &kernels->winograd_float : &kernels->winograd_short;
 }
 
-static int64_t tiles_across(const lm_conv *conv) {
-    return lm_ceil_div(conv->problem.x.out, conv->tile);
+/* Tiles that lie side by side, and their first output, counted from the band's top. */
+typedef struct tile_run {
+    int64_t count, y, x;
+} tile_run;
+
+static tile_run run_of(const lm_conv *conv, int64_t first, int64_t end) {
+    const int64_t across = lm_conv_tiles(conv, conv->problem.x.out), dilation = conv->problem.x.dilation;
+    const int64_t down = first / across, along = first % across, phase = dilation > 1 ? down % dilation : 0;
+    return (tile_run){lm_min(end - first, across - along), (down - phase) * conv->tile + phase, along * conv->tile};
 }
 
 /* A folded pixel's second row follows its first, and covers the rest of that one's last vector. */
 static void transform_inputs(const lm_band *band, lm_winograd input, lm_range tiles, int row) {
     const lm_conv *conv = band->layer->conv;
-    const int64_t across = tiles_across(conv), step = conv->tile * conv->problem.x.stride;
     input.points += row * input.image_pixel;
     for (int64_t first = tiles.first; first < tiles.end; first += input.tiles) {
-        input.tiles = (int)lm_min(tiles.end - first, across - first % across);
+        const tile_run run = run_of(conv, first, tiles.end);
+        input.tiles = (int)run.count;
         input.image = (char *)band->input + row * conv->row_bytes +
-                      step * (first / across * conv->row_bytes + first % across * conv->pixel_bytes);
+                      conv->problem.x.stride * (run.y * conv->row_bytes + run.x * conv->pixel_bytes);
         kernel_of(band->layer)->input(&input);
         input.points += input.tiles * input.tile_stride;
     }
@@ -29,23 +36,24 @@ static void transform_inputs(const lm_band *band, lm_winograd input, lm_range ti
 static void transform_outputs(const lm_band *band, lm_winograd products, lm_ending ending, lm_range tiles,
                               lm_block at) {
     const lm_conv *conv = band->layer->conv;
-    const int64_t tile = conv->tile, across = tiles_across(conv);
+    const int64_t tile = conv->tile, dilation = products.dilation;
     const int64_t size = ending == LM_END_SUMS ? 4 : lm_storage_bytes(products.finish.to.storage);
     for (int64_t first = tiles.first; first < tiles.end; first += products.tiles) {
-        products.tiles = (int)lm_min(tiles.end - first, across - first % across);
-        at.y = band->rows.first + first / across * tile;
-        at.x = first % across * tile;
-        at.pixels = lm_min(products.tiles * tile, conv->problem.x.out - at.x);
-        const int64_t height = lm_min(tile, band->rows.end - at.y);
-        const bool is_direct = ending == LM_END_SINK && height == tile && at.pixels == products.tiles * tile &&
-                               at.channels % conv->lanes == 0;
+        const tile_run run = run_of(conv, first, tiles.end);
+        products.tiles = (int)run.count;
+        at.y = band->rows.first + run.y;
+        at.x = run.x;
+        at.pixels = lm_min(run.count * tile, conv->problem.x.out - at.x);
+        const int64_t end = lm_min(at.y + (tile - 1) * dilation + 1, band->rows.end);
+        const bool is_direct = ending == LM_END_SINK && end > at.y + (tile - 1) * dilation &&
+                               at.pixels == run.count * tile && at.channels % conv->lanes == 0;
         products.image = is_direct ? lm_sink_rows(band->sink, &at).data : lm_band_scratch(band, conv->sums_at);
         products.image_pixel = is_direct ? band->sink->pixel : size * lm_round_up(at.channels, conv->lanes);
-        products.image_row = is_direct ? band->sink->row : products.tiles * tile * products.image_pixel;
+        products.image_row = is_direct ? band->sink->row * dilation : run.count * tile * products.image_pixel;
         kernel_of(band->layer)->output(&products);
-        products.points += products.tiles * products.tile_stride;
-        for (int64_t y = 0; y < height && !is_direct; y++, at.y++)
-            lm_deliver(band, at, ending, (lm_rows){products.image + y * products.image_row, products.image_pixel});
+        products.points += run.count * products.tile_stride;
+        for (; at.y < end && !is_direct; at.y += dilation, products.image += products.image_row)
+            lm_deliver(band, at, ending, (lm_rows){products.image, products.image_pixel});
     }
 }
 
@@ -82,7 +90,8 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
     const lm_winograd input = {.size = conv->tile,
                                .stride = lm_winograd_stride(conv),
                                .channels = (int)conv->problem.in_channels * fold,
-                               .image_row = conv->row_bytes * fold,
+                               .dilation = (int)conv->problem.x.dilation,
+                               .image_row = conv->row_bytes * fold * conv->problem.y.dilation,
                                .image_pixel = conv->pixel_bytes * fold,
                                .points = lm_band_scratch(band, conv->transformed_at),
                                .point_stride = lm_spread(count * conv->line_bytes),
@@ -99,6 +108,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
         lm_winograd products = {.size = conv->tile,
                                 .stride = lm_winograd_stride(conv),
                                 .channels = gemm.columns,
+                                .dilation = input.dilation,
                                 .points = lm_band_scratch(band, conv->products_at),
                                 .point_stride = lm_spread(count * padded),
                                 .tile_stride = padded,
@@ -115,8 +125,10 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
 
 void lm_band_winograd(const lm_band *band) {
     const lm_conv *conv = band->layer->conv;
-    const int64_t tiles = lm_ceil_div(band->rows.end - band->rows.first, conv->tile) * tiles_across(conv);
-    const int64_t piece = lm_even_piece(tiles, conv->block, conv->gemm->tile_rows);
+    const int64_t tiles =
+        lm_conv_tiles(conv, band->rows.end - band->rows.first) * lm_conv_tiles(conv, conv->problem.x.out);
+    const int64_t dilation = conv->problem.x.dilation;
+    const int64_t piece = lm_even_piece(tiles, conv->block, dilation > 1 ? dilation : conv->gemm->tile_rows);
     for (int64_t first = 0; first < tiles; first += piece)
         convolve_tiles(band, (lm_range){first, lm_min(first + piece, tiles)});
 }

@@ -1,13 +1,15 @@
 /* Which method a layer takes. Costs are in cycles and need only rank the choices. */
 #include <math.h>
 
+#include "base/machine.h"
 #include "cpu/conv/conv.h"
 
-#define STREAMED_BYTES_PER_CYCLE 8.0 /* of weights, from the last cache or from memory */
+#define STREAMED_BYTES_PER_CYCLE 6.0 /* of weights, from the last cache or from memory */
 
 enum {
     EXACT_FLOAT_SUM = (1 << 24) - 256, /* leaves room for the low bits of a bias */
     MAX_CANDIDATES = 14,
+    MOST_INTERLEAVED_TILES = 48,
 };
 
 /* Ways to compute a layer, the cheapest first. */
@@ -28,7 +30,7 @@ static int64_t words_of(const lm_conv *conv, int64_t elements) {
 }
 
 static int64_t tile_count(const lm_conv *conv) {
-    return lm_ceil_div(conv->problem.y.out, conv->tile) * lm_ceil_div(conv->problem.x.out, conv->tile);
+    return lm_conv_tiles(conv, conv->problem.y.out) * lm_conv_tiles(conv, conv->problem.x.out);
 }
 
 /* A kernel row's taps are one run of memory, unless groups, dilation or the padding of split floats part them. */
@@ -43,6 +45,24 @@ static void count_taps(lm_conv *conv) {
         (int)lm_round_up(words_of(conv, is_winograd ? lm_winograd_channels(conv) : run * problem->in_channels),
                          conv->gemm->word_multiple);
     conv->words += conv->is_split && conv->taps * conv->words % 2;
+}
+
+/* A panel of weights must stay in the second cache, beside the rows, while those go by. */
+static void cut_into_pieces(lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    const int64_t most = (int64_t)lm_l2_cache_bytes() / 8 / (4 * (int64_t)conv->gemm->panel_vectors * conv->lanes);
+    conv->pieces = 1;
+    if (problem->arithmetic != LM_CONV_FLOAT || conv->method != LM_CONV_GEMM || conv->gemm->tile_lines ||
+        problem->groups > 1 || tile_count(conv) <= conv->gemm->tile_rows || conv->words < most / 4 ||
+        (int64_t)conv->taps * conv->words <= 2 * most)
+        return;
+    for (int cuts = (int)lm_ceil_div(conv->words, most); conv->words / cuts >= most / 4; cuts++)
+        if (conv->words % cuts == 0) {
+            conv->pieces = conv->taps * cuts;
+            conv->words /= cuts;
+            conv->taps = 1;
+            return;
+        }
 }
 
 /* Rows that are multiplied per item. A tile unit also works on the lines that lie between the image's rows. */
@@ -68,6 +88,7 @@ static void use_way(const candidates *list, const struct candidate *way, lm_conv
     conv->operand.storage = way->gemm->operand;
     conv->operand.flip = way->gemm->flip;
     count_taps(conv);
+    cut_into_pieces(conv);
 }
 
 /* Of one pixel or tile, besides its products. */
@@ -81,7 +102,8 @@ static double cycles_around(const lm_conv *conv, bool is_paired) {
     const double preparing = is_paired             ? 10 + vectors * (conv->taps > 1 ? 6 : 3) + outputs
                              : conv->gemm->prepare ? 2 + 2 * conv->taps + vectors
                                                    : 0;
-    return (double)(lm_conv_points(conv) * problem->groups) * ((inputs + outputs) * per_vector + preparing);
+    return (double)(lm_conv_points(conv) * problem->groups) *
+           ((inputs + outputs) * per_vector + conv->pieces * preparing);
 }
 
 /* The columns that a kernel takes the time of. With one vector of them, the loads set the pace. */
@@ -99,7 +121,7 @@ static double cycles_of(const candidates *list, const lm_conv *conv) {
     const bool is_paired = lm_conv_is_paired(list->kernels, conv);
     const int64_t words = lm_conv_column_words(conv) - (is_paired ? 2 : 0);
     const double tiles = (double)(problem->items * multiplied_rows(conv));
-    const double macs = columns_paid(list, conv) * (double)(problem->groups * lm_conv_points(conv)) *
+    const double macs = columns_paid(list, conv) * (double)(problem->groups * lm_conv_points(conv) * conv->pieces) *
                         (double)(4 * words) / (double)lm_conv_operand_bytes(conv);
     const double multiplying = tiles * macs / conv->gemm->macs_per_cycle;
     const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / STREAMED_BYTES_PER_CYCLE;
@@ -125,14 +147,14 @@ static void consider(candidates *list, const lm_gemm_kernel *gemm, int tile, int
     list->way[at] = way;
 }
 
-static bool is_square(const lm_conv_problem *problem, int64_t kernel, int64_t stride) {
+static bool is_square(const lm_conv_problem *problem, int64_t kernel, int64_t stride, int64_t most_dilation) {
     const lm_conv_axis *y = &problem->y, *x = &problem->x;
     return y->kernel == kernel && x->kernel == kernel && y->stride == stride && x->stride == stride &&
-           y->dilation * x->dilation == 1;
+           y->dilation == x->dilation && x->dilation <= most_dilation;
 }
 
 static bool suits_winograd(const lm_conv_problem *problem, int64_t kernel, int64_t stride) {
-    return problem->groups == 1 && is_square(problem, kernel, stride);
+    return problem->groups == 1 && is_square(problem, kernel, stride, stride == 1 ? MOST_INTERLEAVED_TILES : 1);
 }
 
 static void list_float_ways(candidates *list, lamina_precision precision) {
@@ -227,12 +249,12 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     }
     conv->method = LM_CONV_DEPTHWISE;
     conv->gemm = NULL;
-    conv->depthwise = is_float && kernels->depthwise_3x3 && (is_square(problem, 3, 1) || is_square(problem, 3, 2))
+    conv->depthwise = is_float && kernels->depthwise_3x3 && (is_square(problem, 3, 1, 1) || is_square(problem, 3, 2, 1))
                           ? kernels->depthwise_3x3
                           : kernels->depthwise;
     conv->is_split = false;
     conv->weight_shift = 0;
-    conv->tile = 1;
+    conv->tile = conv->pieces = 1;
     conv->operand.storage = is_float ? LM_STORE_REAL : LM_STORE_CENTRED_FLOAT;
     conv->cycles = problem->items * tile_count(conv) * lm_ceil_div(problem->groups, kernels->lanes) *
                    (lm_conv_depth(problem) / 2 + 3);

@@ -7,6 +7,11 @@
 
 #include "cpu/chain.h"
 
+/* An odd number of cache lines, so that things this far apart spread over the cache's sets. */
+static inline int64_t lm_spread(int64_t bytes) {
+    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
+}
+
 /* The axes of every view here. */
 enum { LM_ITEM, LM_ROW, LM_PIXEL, LM_CHANNEL };
 
@@ -70,6 +75,7 @@ typedef struct lm_conv {
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
     int64_t *tap;
     int taps, words;
+    int pieces;               /* of a deep layer, each one tap, whose sums are added up in turn; else 1 */
     int weight_shift;         /* taken from weights so that they fit int8; each row's sum then makes up for it */
     bool is_tame;             /* its kernel can end integer sums as bytes */
     bool reaches_sink;        /* a depthwise layer's kernel does */
@@ -80,8 +86,8 @@ typedef struct lm_conv {
     int64_t cycles;
 
     /* Byte offsets in a thread's scratch. Only the first three outlast a band. */
-    size_t window_at, scales_at, range_at, sums_at, finished_at, chained_at, chain_at, transformed_at, products_at,
-        split_at;
+    size_t window_at, scales_at, range_at, sums_at, partial_at, finished_at, chained_at, chain_at, transformed_at,
+        products_at, split_at;
 
     /* Packed constants. Arrays have a value per output channel. */
     const lm_packed_weights *packed;
@@ -164,13 +170,23 @@ static inline int lm_winograd_stride(const lm_conv *conv) {
     return (int)conv->problem.x.stride / lm_conv_fold(conv);
 }
 
+/* Output rows, and pixels, that are made together. The tiles of a dilated layer interleave. */
+static inline int64_t lm_conv_reach(const lm_conv *conv) {
+    return conv->method == LM_CONV_WINOGRAD ? conv->tile * conv->problem.x.dilation : 1;
+}
+
+/* Tiles, or pixels, along that many outputs. */
+static inline int64_t lm_conv_tiles(const lm_conv *conv, int64_t outputs) {
+    return lm_round_up(outputs, lm_conv_reach(conv)) / conv->tile;
+}
+
 static inline int64_t lm_conv_operand_bytes(const lm_conv *conv) {
     return lm_storage_bytes(conv->operand.storage);
 }
 
 /* Matrices that the weights make. */
 static inline int lm_conv_matrices(const lm_conv *conv) {
-    return conv->method == LM_CONV_WINOGRAD ? (conv->tile + 2) * (conv->tile + 2) : 1;
+    return conv->method == LM_CONV_WINOGRAD ? (conv->tile + 2) * (conv->tile + 2) : conv->pieces;
 }
 
 /* Products that a pixel or a tile takes part in. */
@@ -190,14 +206,14 @@ static inline int64_t lm_conv_line_bytes(const lm_conv *conv) {
     return lm_round_up(4 * lm_max(lm_conv_column_words(conv), (int64_t)conv->taps * conv->words), LM_VECTOR_BYTES);
 }
 
-/* Where a strip's weights begin. */
+/* Where a strip's weights begin. The pieces of a deep layer lie as groups would. */
 static inline int64_t lm_conv_strip_offset(const lm_conv *conv, int64_t group, int64_t column) {
     const int64_t columns_before = group * lm_round_up(conv->problem.out_channels, conv->lanes) + column;
-    return columns_before * 4 * lm_conv_column_words(conv) * lm_conv_matrices(conv);
+    return columns_before * 4 * lm_conv_column_words(conv) * (lm_conv_matrices(conv) / conv->pieces);
 }
 
 static inline int64_t lm_conv_weight_bytes(const lm_conv *conv) {
-    return lm_conv_strip_offset(conv, conv->problem.groups, 0);
+    return lm_conv_strip_offset(conv, conv->problem.groups * conv->pieces, 0);
 }
 
 /* ---- fuse.c ---- */
@@ -215,6 +231,12 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
 static inline lm_range lm_conv_strip(const lm_conv *conv, int64_t strip) {
     return (lm_range){strip * conv->strip_columns,
                       strip == conv->strips - 1 ? conv->problem.out_channels : (strip + 1) * conv->strip_columns};
+}
+
+/* Of a pixel's sums over the pieces so far. There is room for two sets, so that a piece need not write what it reads.
+ */
+static inline int64_t lm_conv_partial_bytes(const lm_conv *conv) {
+    return lm_spread(8 * lm_round_up(conv->problem.out_channels, conv->lanes));
 }
 
 /* Between the inputs of neighbouring outputs. */

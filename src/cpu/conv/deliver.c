@@ -14,8 +14,11 @@ lm_ending lm_band_ending(const lm_band *band, lm_finish *finish) {
     const lm_encoding *wanted = &band->sink->encoding;
     *finish = band->layer->finish;
     const bool is_last = !conv->epilogue.length;
-    if (conv->problem.arithmetic != LM_CONV_FLOAT &&
-        (!conv->is_tame || (is_last && wanted->storage != LM_STORE_BYTE))) {
+    const bool ends_bytes = conv->is_tame && (!is_last || wanted->storage == LM_STORE_BYTE);
+    const bool ends_reals = conv->problem.arithmetic == LM_CONV_FLOAT ||
+                            (finish->to.storage == LM_STORE_REAL && conv->operand.storage == LM_STORE_BYTE &&
+                             !conv->is_split && !conv->gemm->tile_lines);
+    if (!ends_bytes && !ends_reals) {
         finish->scale = NULL;
         return LM_END_SUMS;
     }

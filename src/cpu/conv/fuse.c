@@ -9,7 +9,7 @@ enum { ROWS_PER_REPEATED_ROW = 7 };
 bool lm_conv_may_fuse(const lm_planner *planner, const lm_conv_pipeline *pipeline, const lm_conv_problem *next) {
     const lm_conv *last = &pipeline->layers[pipeline->count - 1];
     if (next->arithmetic == LM_CONV_HYBRID || last->problem.node->op != LM_OP_CONV ||
-        last->problem.channel_axis != next->channel_axis)
+        last->problem.channel_axis != next->channel_axis || lm_conv_reach(last) > last->tile)
         return false;
     int64_t windows = next->y.kernel > 1;
     for (const lm_conv *layer = pipeline->layers + 1; layer <= last; layer++)

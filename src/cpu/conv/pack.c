@@ -169,7 +169,7 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
     const int64_t bytes = conv->weight_parts ? 4 * zipped_channels(conv) * problem->y.kernel * zipped_row_words(conv)
                           : is_depthwise     ? 4 * lm_round_up(problem->groups, lanes) * (lm_conv_depth(problem) + 2)
-                                             : lm_conv_strip_offset(conv, problem->groups, 0);
+                                             : lm_conv_weight_bytes(conv);
     lm_weight_store *store = planner->cpu->weights;
     const uint64_t key = key_of(conv, lanes);
     planner->layout.record.weight_bytes += bytes;

@@ -77,13 +77,14 @@ typedef struct columns {
 
 static void make_column(const lm_conv *conv, const columns *work, int64_t channel, int64_t lane) {
     const bool is_winograd = conv->method == LM_CONV_WINOGRAD;
-    const int64_t run = is_winograd ? lm_winograd_channels(conv) : lm_conv_depth(&conv->problem) / conv->taps;
-    const int64_t runs = is_winograd ? lm_conv_matrices(conv) : conv->taps;
+    const int64_t runs = (int64_t)lm_conv_matrices(conv) * conv->taps;
+    const int64_t run = is_winograd ? lm_winograd_channels(conv) : lm_conv_depth(&conv->problem) / runs;
     lm_conv_read_filter(&conv->problem, channel, work->filter);
     if (is_winograd)
         transform_filter(conv, work->filter, work->filter + runs * run);
     char *to = work->lines.data + lane * work->lines.stride;
-    for (int64_t i = 0; i < runs; i++, to += is_winograd ? work->matrix_stride : lm_tap_bytes(conv->gemm, conv->words))
+    for (int64_t i = 0; i < runs;
+         i++, to += conv->taps == 1 ? work->matrix_stride : lm_tap_bytes(conv->gemm, conv->words))
         put_values(conv, to, work->filter + i * run, run);
 }
 
@@ -91,7 +92,8 @@ static void make_column(const lm_conv *conv, const columns *work, int64_t channe
 static void pack_strip(const lm_conv *conv, const columns *work, int64_t group, lm_range strip,
                        lm_packed_weights *packed) {
     const int64_t lanes = conv->lanes, column_bytes = 4 * lm_conv_column_words(conv), turn = conv->gemm->turn_bytes;
-    const int64_t matrix_bytes = lm_round_up(strip.end - strip.first, lanes) * column_bytes;
+    const int64_t matrix_bytes = conv->pieces > 1 ? lm_conv_strip_offset(conv, 1, 0)
+                                                  : lm_round_up(strip.end - strip.first, lanes) * column_bytes;
     char *panel = packed->weights + lm_conv_strip_offset(conv, group, strip.first);
     for (int64_t first = strip.first, width; first < strip.end; first += width, panel += width * column_bytes) {
         width = lm_panel_columns(conv->gemm, conv->lanes, (int)(strip.end - first));

@@ -125,7 +125,7 @@ static void produce(lm_layer_run *layer, lm_range rows, const lm_sink *sink) {
     const lm_conv_axis *y = &conv->problem.y;
     for (int64_t top = rows.first; top < rows.end; top += conv->band) {
         const int64_t height = lm_min(conv->band, rows.end - top), first = top * y->stride - y->pad;
-        const lm_range needed = {first, first + lm_conv_span(y, lm_round_up(height, conv->tile))};
+        const lm_range needed = {first, first + lm_conv_span(y, lm_round_up(height, lm_conv_reach(conv)))};
         if (layer->is_last)
             lm_stream_reach(&layer->streams[LM_OUTPUT_STREAM], sink->data + top * sink->row,
                             lm_min(height * sink->row, 2 * conv->lookahead));
@@ -225,9 +225,9 @@ static void run_item(const lm_conv_pipeline *pipeline, const lm_step_run *run, i
 
 void lm_conv_run(const lm_conv_pipeline *pipeline, const lm_step_run *run) {
     const lm_conv *last = &pipeline->layers[pipeline->count - 1];
-    const int64_t height = last->problem.y.out, padded = lm_round_up(height, last->tile),
+    const int64_t height = last->problem.y.out, padded = lm_round_up(height, lm_conv_reach(last)),
                   all = last->problem.items * padded;
-    const lm_range share = last->share_strips ? (lm_range){0, all} : lm_share(run, all, last->tile);
+    const lm_range share = last->share_strips ? (lm_range){0, all} : lm_share(run, all, lm_conv_reach(last));
     /* Only a first layer can be hybrid. Phases of a transposed one would overwrite what they show each other. */
     const lm_conv_problem *first = &pipeline->layers[0].problem;
     const bool is_hybrid = first->arithmetic == LM_CONV_HYBRID,

@@ -20,7 +20,7 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
     const int64_t panel = (int64_t)conv->gemm->panel_vectors * lanes;
     const int64_t pixels = problem->items * problem->y.out * problem->x.out;
     /* Threads that divide the rows each read all the weights; those that divide the strips each read all the input. */
-    const bool few_rows = problem->items * lm_ceil_div(problem->y.out, conv->tile) < 4 * (int64_t)threads;
+    const bool few_rows = problem->items * lm_ceil_div(problem->y.out, lm_conv_reach(conv)) < 4 * (int64_t)threads;
     const bool heavy =
         lm_conv_weight_bytes(conv) > 2 * pixels * problem->groups * problem->in_channels * lm_conv_operand_bytes(conv);
     conv->share_strips = is_alone && threads > 1 && (few_rows || (heavy && conv->method == LM_CONV_GEMM)) &&
@@ -54,11 +54,13 @@ static void size_block(const lm_planner *planner, lm_conv *conv, int lanes) {
     if (conv->method == LM_CONV_WINOGRAD) {
         const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv, lanes));
         conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
+        conv->block = lm_round_up(conv->block, conv->problem.x.dilation);
     } else {
         const int64_t fitting = tuned(planner, conv, "block", 32 << 10) / (4 * widest_strip(conv, lanes));
         conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
         if (conv->gemm->prepare)
-            conv->block = lm_min(conv->block, lm_max(cache / 4 / lm_conv_line_bytes(conv) / rows, 8) * rows);
+            conv->block = lm_min(
+                conv->block, lm_max(cache / (conv->pieces > 1 ? 3 : 4) / lm_conv_line_bytes(conv) / rows, 8) * rows);
         if (conv->is_split) /* its two copies of the rows, and the sums, have to stay in cache */
             conv->block = lm_min(
                 conv->block,
@@ -73,7 +75,8 @@ static void size_window(const lm_planner *planner, lm_conv *conv, int layers, co
     const int lanes = conv->lanes;
     const bool follows_streaming = producer && streams_weights(producer);
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t width = lm_round_up(problem->x.out, conv->tile), height = lm_round_up(problem->y.out, conv->tile);
+    const int64_t reach = lm_conv_reach(conv), width = lm_round_up(problem->x.out, reach),
+                  height = lm_round_up(problem->y.out, reach);
     conv->band = height;
     if (!conv->has_window) {
         conv->pixel_bytes = conv->input_view.stride[LM_PIXEL];
@@ -102,17 +105,22 @@ static void size_window(const lm_planner *planner, lm_conv *conv, int layers, co
     const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 1 : problem->y.dilation * (problem->y.kernel - 1);
     const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
     /* Rows that a kernel does together. */
-    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? 2 : lm_max(conv->tile, producer ? producer->tile : 1);
+    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? 2
+                         : reach > conv->tile || !producer ? reach
+                                                           : lm_max(reach, producer->tile);
     conv->band = lm_min(height, lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), unit));
 }
 
 static lamina_status list_taps(lm_planner *planner, lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t per_row = lm_max(1, conv->taps / problem->y.kernel);
-    LM_NEW(planner->arena, conv->tap, conv->taps);
-    for (int64_t t = 0; t < conv->taps; t++)
-        conv->tap[t] =
-            t / per_row * problem->y.dilation * conv->row_bytes + t % per_row * problem->x.dilation * conv->pixel_bytes;
+    const int64_t count = (int64_t)conv->taps * conv->pieces, channels = problem->in_channels;
+    LM_NEW(planner->arena, conv->tap, count);
+    for (int64_t t = 0; t < count; t++) {
+        const int64_t first = lm_conv_depth(problem) / count * t, pixel = first / channels;
+        conv->tap[t] = pixel / problem->x.kernel * problem->y.dilation * conv->row_bytes +
+                       pixel % problem->x.kernel * problem->x.dilation * conv->pixel_bytes +
+                       first % channels * lm_conv_operand_bytes(conv);
+    }
     return LAMINA_OK;
 }
 
@@ -130,6 +138,7 @@ static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
                      : conv->block * conv->tile * conv->tile * (widest_strip(conv, lanes) + 2 * LM_CACHE_LINE / 4);
     const bool has_epilogue = conv->epilogue.length;
     conv->sums_at = reserve(&end, is_depthwise ? 0 : 4 * values);
+    conv->partial_at = reserve(&end, conv->pieces > 1 ? conv->block * lm_conv_partial_bytes(conv) : 0);
     conv->finished_at = reserve(&end, has_epilogue || (is_depthwise && !conv->reaches_sink)
                                           ? values * lm_storage_bytes(conv->finish.to.storage)
                                           : 0);
@@ -157,7 +166,7 @@ static bool reads_in_place(const lm_kernels *kernels, const lm_conv *conv) {
     return conv->method == LM_CONV_GEMM && lm_conv_is_pointwise(problem) && !conv->gemm->tile_lines &&
            !conv->is_split && conv->operand.storage == conv->input.storage && conv->operand.flip == conv->input.flip &&
            conv->input_view.stride[LM_CHANNEL] == lm_conv_operand_bytes(conv) &&
-           problem->in_channels * lm_conv_operand_bytes(conv) == 4 * (int64_t)conv->words;
+           problem->in_channels * lm_conv_operand_bytes(conv) == 4 * (int64_t)conv->words * conv->pieces;
 }
 
 /* Where neither side has gaps, a few pixels of bytes together fill whole vectors. */

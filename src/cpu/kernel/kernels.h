@@ -79,7 +79,10 @@ typedef struct lm_gemm {
     const void *initial; /* a word per column that starts its sum, padded to whole vectors; NULL for zero */
     int columns;
     const int32_t *excess; /* NULL, or an integer per row to take from its sums */
-    /* Float sums are clamped. Integer sums end as bytes if there is a `scale`, and else stay sums, modulo 2^32. */
+    lm_rows addend; /* if it has data, floats to add to the sums, read in whole vectors and apart from `out`; not on a
+                       tile unit */
+    /* Float sums are clamped. Integer sums stay sums, modulo 2^32, unless there is a `scale`. They then end as bytes;
+     * sums of bytes in registers may also end as reals. */
     lm_finish finish;
     lm_rows out;
     lm_split split;
@@ -181,6 +184,7 @@ static inline int lm_winograd_points(int size, int stride) {
  * Channels are read and written in whole vectors. */
 typedef struct lm_winograd {
     int size, stride, tiles, channels;
+    int dilation; /* that many neighbouring tiles interleave, each taking pixels that far apart */
     char *image;
     int64_t image_row, image_pixel;
     char *points; /* a matrix for each point, with a row per tile */

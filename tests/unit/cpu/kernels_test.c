@@ -201,11 +201,13 @@ static void check_gemm(const lm_gemm_kernel *kernel, int most_columns) {
     const int padded = (int)lm_round_up(columns, checked->lanes);
     const int words = kernel->word_multiple * draw(1, kernel->tile_lines ? 2 : 13);
     const bool is_real = kernel->operand == LM_STORE_REAL, to_bytes = !is_real && one_in(2);
+    const bool to_reals = kernel->operand == LM_STORE_BYTE && !kernel->tile_lines && !to_bytes && one_in(2);
     const matrix out = new_matrix(rows, columns, to_bytes ? 1 : 4);
     int64_t tap[3] = {0, 4 * draw(0, 40), 4 * draw(40, 80)};
     lm_gemm gemm = {.tap = tap, .taps = draw(1, 3), .words = words, .columns = columns, .out = out.at};
-    gemm.finish = to_bytes ? tame_finish(kernel, columns)
-                           : (lm_finish){.low = one_in(2) ? -INFINITY : -1, .high = one_in(2) ? INFINITY : 0.5f};
+    gemm.finish = to_bytes   ? tame_finish(kernel, columns)
+                  : to_reals ? draw_finish(LM_STORE_REAL, columns)
+                             : (lm_finish){.low = one_in(2) ? -INFINITY : -1, .high = one_in(2) ? INFINITY : 0.5f};
     const char **row = new_rows(kernel, &gemm, rows);
     uint32_t *initial = guarded(4 * padded), *excess = guarded(4 * rows);
     fill_operands(kernel->operand, initial, 4 * padded);
@@ -216,17 +218,21 @@ static void check_gemm(const lm_gemm_kernel *kernel, int most_columns) {
     gemm.weights = new_operands(kernel, padded * gemm.taps * lm_tap_bytes(kernel, words));
     gemm.initial = one_in(4) ? NULL : initial;
     gemm.excess = is_real || one_in(2) ? NULL : (int32_t *)excess;
+    float *addend =
+        is_real && !kernel->tile_lines && one_in(2) ? guarded_floats(rows * padded, draw_float, -1, 1) : NULL;
+    gemm.addend = (lm_rows){(char *)addend, 4 * padded};
     kernel->run(&gemm, row, rows);
     EACH_ELEMENT (out) {
         const double sum = row_by_column(kernel, &gemm, row[r], c);
         if (is_real) {
-            const double biased = sum + (gemm.initial ? ((float *)initial)[c] : 0);
+            const double biased =
+                sum + (gemm.initial ? ((float *)initial)[c] : 0) + (addend ? addend[r * padded + c] : 0);
             check_element(&out, &(lm_encoding){0}, r, c, bounded(biased, gemm.finish.low, gemm.finish.high), 1e-5);
             continue;
         }
         const uint32_t expected =
             (uint32_t)(int64_t)sum + (gemm.initial ? initial[c] : 0) - (gemm.excess ? excess[r] : 0);
-        if (to_bytes)
+        if (to_bytes || to_reals)
             check_element(&out, &gemm.finish.to, r, c, finished(&gemm.finish, c, (int32_t)expected), 0);
         else
             require(*(uint32_t *)element(&out, r, c) == expected, "row %d, column %d is not %u", r, c, expected);

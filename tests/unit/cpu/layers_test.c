@@ -275,6 +275,23 @@ LAYER_TEST(three_by_three, 50, "winograd") {
     check_layer(x, square(one_in(2) ? channels_of(x) : draw(16, 72), 1, 3, 1));
 }
 
+LAYER_TEST(dilated_three_by_three, 30, "winograd") {
+    lm_tensor *x = begin_image_net(15 + draw_channels(32) + one_in(2), 14, 34);
+    layer conv = square(one_in(2) ? channels_of(x) : draw(16, 56), 1, 3, 1);
+    conv.dilation[0] = conv.dilation[1] = ONE_OF(2, 2, 3, 4, 7);
+    check_layer(x, conv);
+}
+
+/* These are cut into pieces, whatever the size of the cache. */
+LAYER_TEST(deep_layers, 16, "gemm") {
+    const int kernel = ONE_OF(1, 1, 2, 3);
+    lm_tensor *x = begin_image_net(kernel == 1 ? 12 * draw(700, 800) : 12 * draw(200, 260), 3, 5);
+    layer conv = square(draw_channels(70), 1, kernel, 1);
+    conv.stride[0] = 2;
+    conv.dilation[1] = draw(1, 2);
+    check_layer(x, conv);
+}
+
 LAYER_TEST(strided_three_by_three, 40, "winograd") {
     lm_tensor *x = begin_image_net(31 + draw_channels(48), 21, 34);
     check_layer(x, square(draw(33, 72), 1, 3, 2));
@@ -348,6 +365,8 @@ int main(void) {
         CHECKER_TEST(folded_stems),
         CHECKER_TEST(dense_pairs),
         CHECKER_TEST(separable_chains),
+        CHECKER_TEST(dilated_three_by_three),
+        CHECKER_TEST(deep_layers),
         CHECKER_TEST(strided_three_by_three),
         CHECKER_TEST(tall_images),
         CHECKER_TEST(matrix_products),

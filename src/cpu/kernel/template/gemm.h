@@ -39,11 +39,13 @@ enum { MAX_TILE_ROWS = 8 }; /* each row takes a general register */
 
 typedef struct gemm_panel {
     vbounds bounds;
+    bool is_usual; /* sums end as whole vectors of bytes, with no bounds but a byte's own */
     const char *weights, *initial;
-    const float *scale;    /* NULL unless sums end as bytes */
-    const int32_t *excess; /* of the next row */
-    int64_t missing;       /* columns, of the last vector */
-    int64_t words;         /* of all taps */
+    const float *scale, *bias; /* NULL unless integer sums end here, and unless they end as reals */
+    const int32_t *excess;     /* of the next row */
+    lm_rows addend;            /* likewise */
+    int64_t missing;           /* columns, of the last vector */
+    int64_t words;             /* of all taps */
     /* Copies, which stores through a character pointer leave in place. */
     const int64_t *first_tap, *last_tap;
     int64_t run_bytes, out_stride;
@@ -127,26 +129,24 @@ INLINE void store_tile(bool is_real, int rows, int vectors, const gemm_panel *pa
         copy_short(out.data + r * out.stride + (vectors - 1) * (int64_t)VECTOR, &last[r], last_bytes);
 }
 
-INLINE void store_tile_as_bytes(int rows, int vectors, const gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
-                                lm_rows out) {
+INLINE void store_tile_as_bytes(int rows, int vectors, const vbounds bounds, int64_t missing, const float *scale,
+                                vfloat sum[MAX_TILE_ROWS][MAX_VECTORS], lm_rows out) {
     const int together = QUAD / vectors;
-    const float *scale = panel->scale;
-    const int64_t missing = panel->missing;
     LM_UNROLL
     for (int top = 0; top < rows; top += together, out.data += together * out.stride) {
         const int count = rows - top < together ? rows - top : together;
         vint value[QUAD];
         LM_UNROLL
         for (int i = 0; i < QUAD; i++)
-            value[i] = i < count * vectors ? v_requantise(&panel->bounds, (vint)sum[top + i / vectors][i % vectors],
+            value[i] = i < count * vectors ? v_requantise(&bounds, (vint)sum[top + i / vectors][i % vectors],
                                                           v_load(scale + (int64_t)(i % vectors) * LANES))
                                            : value[0];
-        store_quad(&panel->bounds, value, count, vectors, missing, out);
+        store_quad(&bounds, value, count, vectors, missing, out);
     }
 }
 
 INLINE void take_excess(int rows, int vectors, gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]) {
-    if (!panel->excess)
+    if (__builtin_expect(!panel->excess, 1))
         return;
     LM_UNROLL
     for (int r = 0; r < rows; r++) {
@@ -155,6 +155,27 @@ INLINE void take_excess(int rows, int vectors, gemm_panel *panel, vfloat sum[MAX
             sum[r][v] = (vfloat)((vuint)sum[r][v] - (vuint)v_broadcast(panel->excess + r));
     }
     panel->excess += rows;
+}
+
+INLINE void scale_to_reals(int rows, int vectors, const gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]) {
+    LM_UNROLL
+    for (int64_t v = 0; v < vectors; v++) {
+        const vfloat scale = v_load(panel->scale + v * LANES), bias = v_load(panel->bias + v * LANES);
+        LM_UNROLL
+        for (int r = 0; r < rows; r++)
+            sum[r][v] = v_from_int((vint)sum[r][v]) * scale + bias;
+    }
+}
+
+INLINE void add_addend(int rows, int vectors, gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]) {
+    if (__builtin_expect(!panel->addend.data, 1))
+        return;
+    LM_UNROLL
+    for (int r = 0; r < rows; r++, panel->addend.data += panel->addend.stride) {
+        LM_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sum[r][v] += v_load(panel->addend.data + (int64_t)v * VECTOR);
+    }
 }
 
 #ifdef HAS_OWN_SUMS
@@ -205,10 +226,20 @@ INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *pan
 
     vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
     gemm_sums(operand, rows, vectors, panel, row, sum);
-    if (operand != LM_STORE_REAL && panel->scale)
-        store_tile_as_bytes(rows, vectors, panel, sum, (lm_rows){out, panel->out_stride});
-    else
-        store_tile(operand == LM_STORE_REAL, rows, vectors, panel, sum, (lm_rows){out, panel->out_stride});
+    if (operand == LM_STORE_REAL)
+        add_addend(rows, vectors, panel, sum);
+    const lm_rows to = {out, panel->out_stride};
+    if (operand == LM_STORE_BYTE && __builtin_expect(panel->is_usual, 1)) {
+        const vbounds plain = {.biased_zero = panel->bounds.biased_zero, .is_plain = true};
+        store_tile_as_bytes(rows, vectors, plain, 0, panel->scale, sum, to);
+    } else if (operand == LM_STORE_BYTE && panel->bias) {
+        scale_to_reals(rows, vectors, panel, sum);
+        store_tile(true, rows, vectors, panel, sum, to);
+    } else if (operand != LM_STORE_REAL && panel->scale) {
+        store_tile_as_bytes(rows, vectors, panel->bounds, panel->missing, panel->scale, sum, to);
+    } else {
+        store_tile(operand == LM_STORE_REAL, rows, vectors, panel, sum, to);
+    }
 }
 
 INLINE void gemm_rows(lm_storage operand, int vectors, gemm_panel *panel, const char *const *row, int rows, char *out) {
@@ -249,7 +280,8 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
     panel.high = v_splat(gemm->finish.high);
     panel.words = words;
     panel.ahead_step = lm_clamp(WORDS_A_STEP * PANEL_VECTORS * VECTOR / tiles + 1, 4, MOST_AHEAD);
-    panel.bounds = scale ? v_bounds(&gemm->finish) : (vbounds){0};
+    const bool to_bytes = scale && gemm->finish.to.storage == LM_STORE_BYTE;
+    panel.bounds = to_bytes ? v_bounds(&gemm->finish) : (vbounds){0};
     lm_upcoming *upcoming = gemm->upcoming;
     panel.ahead = upcoming ? upcoming->next : NULL;
     panel.ahead_end = upcoming ? upcoming->end : NULL;
@@ -260,13 +292,16 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
         panel.weights = gemm->weights + column * column_bytes;
         panel.initial = gemm->initial ? (const char *)gemm->initial + 4 * column : (const char *)zeros;
         panel.scale = scale ? scale + column : NULL;
+        panel.bias = scale && !to_bytes ? gemm->finish.bias + column : NULL;
         panel.excess = gemm->excess;
+        panel.addend = (lm_rows){gemm->addend.data ? gemm->addend.data + 4 * column : NULL, gemm->addend.stride};
         panel.missing = lm_max(0, column + width - gemm->columns);
+        panel.is_usual = panel.bounds.is_plain && !panel.missing;
         if (!upcoming) {
             panel.ahead = panel.weights + width * column_bytes;
             panel.ahead_end = panel.ahead + width * column_bytes;
         }
-        char *out = gemm->out.data + (scale ? 1 : 4) * column;
+        char *out = gemm->out.data + (to_bytes ? 1 : 4) * column;
         if (width == LANES)
             gemm_rows(operand, 1, &panel, row, rows, out);
         else if (width == 2 * LANES)

@@ -120,20 +120,29 @@ INLINE void input_block(int bits, line_kind down, line_kind across, const char *
     }
 }
 
+/* Of the tile after this one, in pixels from its own start. */
+INLINE int64_t next_tile(const lm_winograd *row, int size, int *turn) {
+    if (++*turn < row->dilation)
+        return 1;
+    *turn = 0;
+    return (size - 1) * (int64_t)row->dilation + 1;
+}
+
 INLINE void winograd_input(int bits, int size, int stride, lm_winograd row) {
-    const int64_t in_step[] = {stride * row.image_row, stride * row.image_pixel};
+    const int64_t in_step[] = {stride * row.image_row, stride * row.image_pixel * row.dilation};
     const int64_t out_step[] = {lm_winograd_points(size, stride) * row.point_stride, row.point_stride};
     const line_kind kind = stride == 2 ? EVEN_INPUTS : size == 2 ? TILE_OF_2 : TILE_OF_4;
-    for (int64_t tile = 0; tile < row.tiles; tile++)
+    for (int tile = 0, turn = 0; tile < row.tiles;
+         tile++, row.image += next_tile(&row, size, &turn) * stride * row.image_pixel)
         for (int64_t at = 0; at < (int64_t)row.channels * (bits ? 2 : 4); at += VECTOR) {
             LM_UNROLL
             for (int phase = 0; phase < stride * stride; phase++) {
                 const int y = phase / 2, x = phase % 2;
-                input_block(
-                    bits, y ? ODD_INPUTS : kind, x ? ODD_INPUTS : kind,
-                    row.image + tile * size * in_step[1] + y * row.image_row + x * row.image_pixel + at, in_step,
-                    row.points + tile * row.tile_stride + points_of(kind) * (y * out_step[0] + x * out_step[1]) + at,
-                    out_step);
+                input_block(bits, y ? ODD_INPUTS : kind, x ? ODD_INPUTS : kind,
+                            row.image + y * row.image_row + x * row.image_pixel + at, in_step,
+                            row.points + tile * row.tile_stride +
+                                points_of(kind) * (y * out_step[0] + x * out_step[1]) + at,
+                            out_step);
             }
         }
 }
@@ -165,7 +174,9 @@ INLINE void store_line(int bits, int size, const lm_winograd *row, const vbounds
 INLINE void winograd_output(int bits, int size, int stride, lm_winograd row) {
     const vbounds bounds = bits && row.finish.scale ? v_bounds(&row.finish) : (vbounds){0};
     const int points = lm_winograd_points(size, stride);
-    for (int64_t tile = 0; tile < row.tiles; tile++)
+    const int64_t pixel = row.image_pixel;
+    row.image_pixel *= row.dilation;
+    for (int tile = 0, turn = 0; tile < row.tiles; tile++, row.image += next_tile(&row, size, &turn) * pixel)
         for (int64_t at = 0; at < 4 * (int64_t)row.channels; at += VECTOR) {
             vfloat half[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], result[MAX_POINTS];
             const char *in = row.points + tile * row.tile_stride + at;
@@ -178,7 +189,7 @@ INLINE void winograd_output(int bits, int size, int stride, lm_winograd row) {
                     half[y][x] = result[y];
             }
             const vfloat initial = v_load((const char *)row.initial + at);
-            char *out = row.image + tile * size * row.image_pixel;
+            char *out = row.image;
             LM_UNROLL
             for (int y = 0; y < size; y++, out += row.image_row) {
                 output_line(bits, size, stride, half[y], result);

@@ -91,8 +91,9 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
     }
 }
 
-/* A row that could not be scaled, multiplied word by word. */
-static void multiply_unpaired(const lm_gemm *gemm, const float *row, char *out) {
+/* A row that could not be scaled, multiplied word by word. Its addend must have outlasted the first attempt. */
+static void multiply_unpaired(const lm_gemm *gemm, const float *row, int index) {
+    char *out = gemm->out.data + index * gemm->out.stride;
     const lm_gemm_kernel shape = {.panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS};
     const int64_t words = (int64_t)gemm->taps * gemm->words, all = lm_paired_words(words);
     for (int64_t first = 0, width; first < gemm->columns; first += width) {
@@ -103,6 +104,8 @@ static void multiply_unpaired(const lm_gemm *gemm, const float *row, char *out) 
             vfloat sum = gemm->initial ? v_load((const float *)gemm->initial + column) : (vfloat){0};
             for (int64_t k = 0; k < words; k++)
                 sum = v_fma(v_splat(row[k]), v_load(weights + k * width) * scale, sum);
+            if (gemm->addend.data)
+                sum += v_load(gemm->addend.data + index * gemm->addend.stride + 4 * column);
             v_store_part(out + 4 * column, v_clamp(sum, v_splat(gemm->finish.low), v_splat(gemm->finish.high)),
                          4 * lm_min(gemm->columns - column, LANES));
         }
@@ -113,7 +116,7 @@ static void paired_float(const lm_gemm *gemm, const char *const *row, int rows) 
     gemm_panels(LM_STORE_REAL, gemm, row, rows);
     for (int r = 0; gemm->has_unpaired_rows && r < rows; r++)
         if (isnan(((const float *)row[r])[lm_paired_words((int64_t)gemm->taps * gemm->words) - 1]))
-            multiply_unpaired(gemm, (const float *)row[r], gemm->out.data + r * gemm->out.stride);
+            multiply_unpaired(gemm, (const float *)row[r], r);
 }
 
 /* ---- Readying rows, a few at a time ---- */
