@@ -62,8 +62,17 @@ void lm_print_agreement(FILE *stream, const json_t *agreement) {
         print_error(stream, "output", json_array_get(outputs, i));
 }
 
+/* Whether a layer's error is far beyond any that reaches the outputs. */
+static bool is_undone(const json_t *layer, const json_t *outputs) {
+    double worst = NAN;
+    for (size_t i = 0; i < json_array_size(outputs); i++)
+        worst = fmax(worst, lm_json_number_at(json_array_get(outputs, i), "error"));
+    return lm_json_number_at(layer, "error") > 10 * worst;
+}
+
 static void print_layers(FILE *stream, const json_t *agreement) {
-    const json_t *first = json_object_get(agreement, "parts_at");
+    const json_t *first = json_object_get(agreement, "parts_at"),
+                 *steepest = json_object_get(agreement, "steepest_rise");
     const size_t layers = json_array_size(json_object_get(agreement, "layers"));
     if (!layers)
         fprintf(stream, "%-12sthe models have none with the same name and shape\n", "layers");
@@ -71,7 +80,9 @@ static void print_layers(FILE *stream, const json_t *agreement) {
         fprintf(stream, "%-12sall %zu that they share are within %g\n", "layers", layers,
                 lm_json_number_at(agreement, "tolerance"));
     print_error(stream, "parts at", first);
-    print_error(stream, "grows most", json_object_get(agreement, "steepest_rise"));
+    print_error(stream, "grows most", steepest);
+    if (is_undone(steepest, json_object_get(agreement, "outputs")))
+        fprintf(stream, "%-12sLittle of that reaches the outputs, as when a quantiser rescales channels.\n", "");
 }
 
 void lm_print_evaluation(FILE *stream, const json_t *document) {

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -142,6 +143,16 @@ def test_against_names_the_first_layer_that_parts(cli, tmp_path):
     ]
     assert other["parts_at"]["name"] == "second" and other["top1"] == np.mean(np.equal(*best)) < 1
     assert "parts at    second (Conv)" in cli("eval", nudged, "--data", tmp_path / "set", "--against", model).stdout
+
+
+def test_a_difference_that_a_later_layer_undoes_is_said_to_be(cli, tmp_path):
+    rescaled = classifier()
+    for weights in rescaled.graph.initializer:
+        scaled = numpy_helper.to_array(weights) * np.float32({"w2": 4, "w3": 0.25}.get(weights.name, 1))
+        weights.CopyFrom(numpy_helper.from_array(scaled, weights.name))
+    flags = ["--data", save_photo(tmp_path / "set/a.png").parent, "--against", save(classifier(), tmp_path / "a.onnx")]
+    assert "rescales channels" in cli("eval", save(rescaled, tmp_path / "b.onnx"), *flags).stdout
+    assert "rescales channels" not in cli("eval", save(classifier(nudge=1), tmp_path / "c.onnx"), *flags).stdout
 
 
 def test_boxes_agree_by_class_and_overlap(cli, tmp_path):
