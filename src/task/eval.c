@@ -60,6 +60,18 @@ static lamina_status find_truth(evaluator *self, contender *model) {
     return LAMINA_OK;
 }
 
+/* Every layer's result is held at once, which a large model may have no room for. The rest is still worth having. */
+static lamina_status compare_layers(evaluator *self, const lm_predictor *own, const lm_predictor *other) {
+    const lamina_status status = lm_layer_errors_add(&self->layers, own->head.inputs, other->head.inputs);
+    if (status != LAMINA_ERROR_LIMIT && status != LAMINA_ERROR_MEMORY) {
+        LM_TRY_IN(status, "comparing layers");
+        return LAMINA_OK;
+    }
+    lm_task_note(self->io, "the layers are not compared: %s", lamina_last_error());
+    lm_layer_errors_close(&self->layers);
+    return LAMINA_OK;
+}
+
 static lamina_status use(void *context, const char *path) {
     evaluator *self = context;
     const lm_vision_options *vision = &self->options->common.vision;
@@ -74,7 +86,7 @@ static lamina_status use(void *context, const char *path) {
     if (self->options->against)
         LM_TRY(lm_agreement_add(&self->agreement, &self->arena, own, other, vision));
     if (self->options->against && self->used < LAYER_PHOTOS)
-        LM_TRY_IN(lm_layer_errors_add(&self->layers, own->head.inputs, other->head.inputs), "comparing layers");
+        LM_TRY(compare_layers(self, own, other));
     self->used++;
     return LAMINA_OK;
 }

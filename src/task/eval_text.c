@@ -75,7 +75,7 @@ static void print_layers(FILE *stream, const json_t *agreement) {
                  *steepest = json_object_get(agreement, "steepest_rise");
     const size_t layers = json_array_size(json_object_get(agreement, "layers"));
     if (!layers)
-        fprintf(stream, "%-12sthe models have none with the same name and shape\n", "layers");
+        fprintf(stream, "%-12snone were compared; a pair needs the same name and shape\n", "layers");
     else if (!json_is_object(first))
         fprintf(stream, "%-12sall %zu that they share are within %g\n", "layers", layers,
                 lm_json_number_at(agreement, "tolerance"));

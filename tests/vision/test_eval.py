@@ -1,13 +1,16 @@
 """`lamina eval`, against pycocotools and against counting by hand."""
 
 import json
+import resource
 
 import numpy as np
 import pytest
 from onnx import numpy_helper
+from onnx.helper import make_node
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from support import make_model
 from support.vision import classifier, replaying, run_json, save, save_photo, yolov5
 
 
@@ -153,6 +156,14 @@ def test_a_difference_that_a_later_layer_undoes_is_said_to_be(cli, tmp_path):
     flags = ["--data", save_photo(tmp_path / "set/a.png").parent, "--against", save(classifier(), tmp_path / "a.onnx")]
     assert "rescales channels" in cli("eval", save(rescaled, tmp_path / "b.onnx"), *flags).stdout
     assert "rescales channels" not in cli("eval", save(classifier(nudge=1), tmp_path / "c.onnx"), *flags).stdout
+
+
+def test_layers_that_do_not_fit_in_memory_are_left_out(cli, tmp_path):
+    chain = [make_node("Neg", [f"t{i}"], [f"t{i + 1}"]) for i in range(100)]  # of 3 MB each
+    model = save(make_model(chain, {"t0": (np.float32, (1, 3, 512, 512))}, ["t100"]), tmp_path / "m.onnx", **CLASSES)
+    flags = ["--data", save_photo(tmp_path / "set/a.png").parent, "--against", model, "--threads", 1]
+    result = cli("eval", model, *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (200 << 20,) * 2))
+    assert "layers are not compared" in result.stderr and "on 100.00% of the photos" in result.stdout
 
 
 def test_boxes_agree_by_class_and_overlap(cli, tmp_path):
