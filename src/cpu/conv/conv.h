@@ -50,7 +50,8 @@ typedef struct lm_conv_problem {
 typedef struct lm_packed_weights {
     char *weights;
     bool is_unpaired; /* as in lm_gemm */
-                      /* For a split product. */
+
+    /* For a split product. */
     int32_t *main_sums;
     lm_remainder *remainders;
     int32_t *first_remainder; /* by strip, over all groups; one more ends the last */

@@ -73,8 +73,8 @@ static lamina_status pack_split(lm_planner *planner, const lm_conv *conv, float 
 }
 
 /* An integer bias is split so that both parts are exact as floats, and the sum is still rounded only once. */
-static void pack_depthwise(const lm_conv *conv, int lanes, float *filter, float *packed, size_t bytes) {
-    const int64_t taps = lm_conv_depth(&conv->problem);
+static void pack_depthwise(const lm_conv *conv, float *filter, float *packed, size_t bytes) {
+    const int64_t lanes = conv->lanes, taps = lm_conv_depth(&conv->problem);
     memset(packed, 0, bytes);
     for (int64_t channel = 0; channel < conv->problem.groups; channel++) {
         float *lane = packed + channel / lanes * lanes * (taps + 2) + channel % lanes;
@@ -125,11 +125,11 @@ static uint64_t hash_tensor(uint64_t hash, const lm_tensor *tensor) {
     return lm_hash(hash, tensor->quant.zero, (size_t)tensor->quant.count * sizeof(int32_t));
 }
 
-static uint64_t key_of(const lm_conv *conv, int lanes) {
+static uint64_t key_of(const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     const bool holds_bias = conv->method == LM_CONV_DEPTHWISE && !conv->weight_parts;
     const int64_t layout[] = {
-        lanes,
+        conv->lanes,
         conv->method,
         conv->tile,
         conv->operand.storage,
@@ -165,13 +165,13 @@ static uint64_t key_of(const lm_conv *conv, int lanes) {
 
 static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *filter) {
     const lm_conv_problem *problem = &conv->problem;
-    const int lanes = planner->kernels->lanes;
+
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
     const int64_t bytes = conv->weight_parts ? 4 * zipped_channels(conv) * problem->y.kernel * zipped_row_words(conv)
-                          : is_depthwise     ? 4 * lm_round_up(problem->groups, lanes) * (lm_conv_depth(problem) + 2)
-                                             : lm_conv_weight_bytes(conv);
+                          : is_depthwise ? 4 * lm_round_up(problem->groups, conv->lanes) * (lm_conv_depth(problem) + 2)
+                                         : lm_conv_weight_bytes(conv);
     lm_weight_store *store = planner->cpu->weights;
-    const uint64_t key = key_of(conv, lanes);
+    const uint64_t key = key_of(conv);
     planner->layout.record.weight_bytes += bytes;
     planner->layout.record.bytes_read += bytes;
     if ((conv->packed = lm_weight_store_get(store, key)))
@@ -182,7 +182,7 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     if (conv->weight_parts)
         pack_byte_depthwise(conv, filter, (int8_t *)packed->weights, (size_t)bytes);
     else if (is_depthwise)
-        pack_depthwise(conv, lanes, filter, (float *)packed->weights, (size_t)bytes);
+        pack_depthwise(conv, filter, (float *)packed->weights, (size_t)bytes);
     else if (conv->is_split)
         LM_TRY(pack_split(planner, conv, filter, packed));
     else

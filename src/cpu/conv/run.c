@@ -232,18 +232,16 @@ void lm_conv_run(const lm_conv_pipeline *pipeline, const lm_step_run *run) {
     const lm_conv_problem *first = &pipeline->layers[0].problem;
     const bool is_hybrid = first->arithmetic == LM_CONV_HYBRID,
                has_one_range = first->has_one_range || first->items == 1;
-    const bool agrees = is_hybrid && has_one_range && first->node->op != LM_OP_CONV_TRANSPOSE;
     float range[2] = {0, 0};
-    if (agrees)
+    if (is_hybrid && has_one_range && first->node->op == LM_OP_CONV_TRANSPOSE)
+        widen_range(pipeline->layers, run, (lm_range){0, first->items * first->y.in}, range);
+    else if (is_hybrid && has_one_range)
         agree_on_range(pipeline->layers, run, range);
     for (int64_t item = share.first / padded; item * padded < share.end; item++) {
         const lm_range rows = {lm_max(share.first - item * padded, 0), lm_min(share.end - item * padded, height)};
-        if (is_hybrid && !agrees) {
+        if (is_hybrid && !has_one_range) {
             range[0] = range[1] = 0;
-            widen_range(pipeline->layers, run,
-                        has_one_range ? (lm_range){0, first->items * first->y.in}
-                                      : (lm_range){item * first->y.in, (item + 1) * first->y.in},
-                        range);
+            widen_range(pipeline->layers, run, (lm_range){item * first->y.in, (item + 1) * first->y.in}, range);
         }
         if (rows.first < rows.end)
             run_item(pipeline, run, item, rows, range);

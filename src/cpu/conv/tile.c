@@ -4,10 +4,6 @@
 
 enum { STREAMED_PIXELS = 96 }; /* that hide the fetching of their weights */
 
-static bool streams_weights(const lm_conv *conv) {
-    return conv->gemm && lm_conv_weight_bytes(conv) > (int64_t)lm_l2_cache_bytes() / 2;
-}
-
 /* Tuning tries a third of a budget, and three times it. */
 static int64_t tuned(const lm_planner *planner, const lm_conv *conv, const char *topic, int64_t budget) {
     const int variant = lm_plan_variant(planner, conv->problem.node, topic, 3);
@@ -16,7 +12,7 @@ static int64_t tuned(const lm_planner *planner, const lm_conv *conv, const char 
 
 static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone) {
     const lm_conv_problem *problem = &conv->problem;
-    const int lanes = planner->kernels->lanes, threads = lm_team_size(planner->cpu->team);
+    const int lanes = conv->lanes, threads = lm_team_size(planner->cpu->team);
     const int64_t panel = (int64_t)conv->gemm->panel_vectors * lanes;
     const int64_t pixels = problem->items * problem->y.out * problem->x.out;
     /* Threads that divide the rows each read all the weights; those that divide the strips each read all the input. */
@@ -38,42 +34,45 @@ static void size_strips(const lm_planner *planner, lm_conv *conv, bool is_alone)
     conv->strips = lm_max(1, lm_ceil_div(problem->out_channels - lanes, conv->strip_columns));
 }
 
-static int64_t widest_strip(const lm_conv *conv, int lanes) {
+static int64_t widest_strip(const lm_conv *conv) {
     const lm_range last = lm_conv_strip(conv, conv->strips - 1);
-    return lm_round_up(lm_max(last.end - last.first, conv->strips > 1 ? conv->strip_columns : 0), lanes);
+    return lm_round_up(lm_max(last.end - last.first, conv->strips > 1 ? conv->strip_columns : 0), conv->lanes);
+}
+
+/* A block's points, before and after they are multiplied, stay in the second cache. */
+static void size_tile_block(lm_conv *conv, int64_t cache) {
+    const int64_t rows = conv->gemm->tile_rows, folded = conv->words / lm_conv_fold(conv);
+    const int64_t words = lm_round_up(conv->words - folded + lm_round_up(folded, conv->lanes), conv->lanes);
+    conv->line_bytes = lm_max(conv->line_bytes, 4 * words);
+    const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv));
+    conv->block = lm_round_up(lm_clamp(cache / 4 / tile_bytes / rows, conv->streams_weights ? 5 : 2, 8) * rows,
+                              conv->problem.x.dilation);
+}
+
+/* A block's sums stay in the first cache, and any copies of its rows in the second. */
+static void size_pixel_block(lm_conv *conv, int64_t first_cache, int64_t cache) {
+    const int64_t rows = conv->gemm->tile_rows, sum_bytes = 4 * widest_strip(conv);
+    int64_t tiles = conv->streams_weights ? LM_MAX_BLOCK_PIXELS : lm_clamp(first_cache / sum_bytes / rows, 4, 32);
+    if (conv->gemm->prepare)
+        tiles = lm_min(tiles, lm_max(cache / (conv->pieces > 1 ? 3 : 4) / conv->line_bytes / rows, 8));
+    if (conv->is_split)
+        tiles = lm_min(tiles, lm_clamp(cache / 3 / (8 * (int64_t)conv->taps * conv->words + sum_bytes) / rows, 5, 32));
+    conv->block = lm_min(tiles * rows, LM_MAX_BLOCK_PIXELS);
 }
 
 /* Weights that do not stay in the second cache are read again for each block, which must then be long. */
-static void size_block(const lm_planner *planner, lm_conv *conv, int lanes) {
-    const int64_t cache = tuned(planner, conv, "block", (int64_t)lm_l2_cache_bytes()), rows = conv->gemm->tile_rows;
-    const bool streams = conv->streams_weights;
-    const int64_t words = (int64_t)conv->taps * conv->words, folded = words / lm_conv_fold(conv);
-    const int64_t transformed = 4 * lm_round_up(words - folded + lm_round_up(folded, lanes), lanes);
-    conv->line_bytes =
-        lm_max(conv->gemm->prepare ? lm_conv_line_bytes(conv) : 0, conv->method == LM_CONV_WINOGRAD ? transformed : 0);
-    if (conv->method == LM_CONV_WINOGRAD) {
-        const int64_t tile_bytes = lm_conv_points(conv) * (conv->line_bytes + 4 * widest_strip(conv, lanes));
-        conv->block = lm_clamp(cache / 4 / tile_bytes / rows, streams ? 5 : 2, 8) * rows;
-        conv->block = lm_round_up(conv->block, conv->problem.x.dilation);
-    } else {
-        const int64_t fitting = tuned(planner, conv, "block", 32 << 10) / (4 * widest_strip(conv, lanes));
-        conv->block = streams ? LM_MAX_BLOCK_PIXELS : lm_clamp(fitting / rows, 4, 32) * rows;
-        if (conv->gemm->prepare)
-            conv->block = lm_min(
-                conv->block, lm_max(cache / (conv->pieces > 1 ? 3 : 4) / lm_conv_line_bytes(conv) / rows, 8) * rows);
-        if (conv->is_split) /* its two copies of the rows, and the sums, have to stay in cache */
-            conv->block = lm_min(
-                conv->block,
-                lm_clamp(cache / 3 / (8 * (int64_t)conv->taps * conv->words + 4 * widest_strip(conv, lanes)) / rows, 5,
-                         32) *
-                    rows);
-    }
-    conv->block = lm_min(conv->block, LM_MAX_BLOCK_PIXELS);
+static void size_block(const lm_planner *planner, lm_conv *conv) {
+    const int64_t cache = tuned(planner, conv, "block", (int64_t)lm_l2_cache_bytes());
+    conv->line_bytes = conv->gemm->prepare ? lm_conv_line_bytes(conv) : 0;
+    if (conv->method == LM_CONV_WINOGRAD)
+        size_tile_block(conv, cache);
+    else
+        size_pixel_block(conv, tuned(planner, conv, "block", 32 << 10), cache);
 }
 
 static void size_window(const lm_planner *planner, lm_conv *conv, int layers, const lm_conv *producer) {
     const int lanes = conv->lanes;
-    const bool follows_streaming = producer && streams_weights(producer);
+    const bool follows_streaming = producer && producer->streams_weights;
     const lm_conv_problem *problem = &conv->problem;
     const int64_t reach = lm_conv_reach(conv), width = lm_round_up(problem->x.out, reach),
                   height = lm_round_up(problem->y.out, reach);
@@ -130,12 +129,12 @@ static size_t reserve(size_t *end, int64_t bytes) {
     return at;
 }
 
-static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
+static size_t lay_out_work(lm_conv *conv, size_t end) {
     const lm_conv_problem *problem = &conv->problem;
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
-    const int64_t values =
-        is_depthwise ? conv->band * problem->x.out * problem->groups
-                     : conv->block * conv->tile * conv->tile * (widest_strip(conv, lanes) + 2 * LM_CACHE_LINE / 4);
+    const int64_t values = is_depthwise
+                               ? conv->band * problem->x.out * problem->groups
+                               : conv->block * conv->tile * conv->tile * (widest_strip(conv) + 2 * LM_CACHE_LINE / 4);
     const bool has_epilogue = conv->epilogue.length;
     conv->sums_at = reserve(&end, is_depthwise ? 0 : 4 * values);
     conv->partial_at = reserve(&end, conv->pieces > 1 ? conv->block * lm_conv_partial_bytes(conv) : 0);
@@ -149,7 +148,7 @@ static size_t lay_out_work(lm_conv *conv, int lanes, size_t end) {
     if (conv->method == LM_CONV_WINOGRAD) {
         const int64_t points = lm_conv_points(conv), slack = 2 * (int64_t)LM_CACHE_LINE;
         conv->transformed_at = reserve(&end, points * (conv->block * conv->line_bytes + slack));
-        conv->products_at = reserve(&end, points * (conv->block * 4 * widest_strip(conv, lanes) + slack));
+        conv->products_at = reserve(&end, points * (conv->block * 4 * widest_strip(conv) + slack));
     } else if (!is_depthwise) {
         conv->transformed_at = reserve(&end, conv->block * conv->line_bytes);
     }
@@ -194,18 +193,18 @@ static void merge_pixels(lm_conv *conv, const lm_conv *next) {
 }
 
 lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline, size_t *scratch_bytes) {
-    const int lanes = planner->kernels->lanes;
+    for (lm_conv *conv = pipeline->layers; conv < pipeline->layers + pipeline->count; conv++)
+        conv->streams_weights = conv->gemm && lm_conv_weight_bytes(conv) > (int64_t)lm_l2_cache_bytes() / 2;
     size_t lasting = 0;
     for (int i = pipeline->count - 1; i >= 0; i--) {
         lm_conv *conv = &pipeline->layers[i];
         const lm_conv_problem *problem = &conv->problem;
-        conv->streams_weights = streams_weights(conv);
-        conv->lookahead = (int64_t)lm_l2_cache_bytes() / 8;
 
+        conv->lookahead = (int64_t)lm_l2_cache_bytes() / 8;
         conv->has_window = i > 0 || !reads_in_place(planner->kernels, conv);
         if (conv->method != LM_CONV_DEPTHWISE) {
             size_strips(planner, conv, pipeline->count == 1);
-            size_block(planner, conv, lanes);
+            size_block(planner, conv);
         } else {
             merge_pixels(conv, i + 1 < pipeline->count ? conv + 1 : NULL);
         }
@@ -221,7 +220,7 @@ lamina_status lm_conv_tile(lm_planner *planner, const lm_conv_pipeline *pipeline
         conv->scales_at = reserve(&lasting, problem->arithmetic == LM_CONV_HYBRID ? 8 * channels + LM_VECTOR_BYTES : 0);
     }
     for (int i = 0; i < pipeline->count; i++) {
-        const size_t end = lay_out_work(&pipeline->layers[i], lanes, lasting);
+        const size_t end = lay_out_work(&pipeline->layers[i], lasting);
         *scratch_bytes = end > *scratch_bytes ? end : *scratch_bytes;
     }
     return LAMINA_OK;

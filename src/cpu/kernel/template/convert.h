@@ -102,8 +102,9 @@ INLINE void finish_as(lm_storage storage, lm_finish finish, lm_rows to, lm_rows 
 #undef STEP
 }
 
-static void finish(const lm_finish *how, lm_rows to, lm_rows sums, int64_t rows,
-                   int64_t columns){FOR_STORAGE(how->to.storage, finish_as, *how, to, sums, rows, columns)}
+static void finish(const lm_finish *how, lm_rows to, lm_rows sums, int64_t rows, int64_t columns) {
+    FOR_STORAGE(how->to.storage, finish_as, *how, to, sums, rows, columns);
+}
 
 /* lm_quantize, leaving the rounding bias in. The bounds here are less the zero point. */
 INLINE vfloat quantise(const vencoding *to, vfloat low, vfloat high, vfloat real) {

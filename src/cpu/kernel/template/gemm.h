@@ -184,7 +184,6 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
 #else
 INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *first_row,
                       vfloat sum[MAX_TILE_ROWS][MAX_VECTORS]) {
-
     const char *row[MAX_TILE_ROWS], *weights = panel->weights, *ahead = panel->ahead;
     const int64_t word_bytes = (int64_t)vectors * VECTOR,
                   ahead_step = UNROLLED_WORDS * next_ahead_step(panel, panel->words);
@@ -223,7 +222,6 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
 #endif
 
 INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *row, char *out) {
-
     vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
     gemm_sums(operand, rows, vectors, panel, row, sum);
     if (operand == LM_STORE_REAL)

@@ -133,7 +133,6 @@ INLINE vfloat fold_two(fold op, vfloat a, vfloat b) {
 
 /* Lane i of the result folds all of vector i. */
 INLINE vfloat fold_each(fold op, vfloat value[GROUP]) {
-
     LM_UNROLL
     for (int count = GROUP; count; count /= 2) {
         LM_UNROLL
