@@ -17,6 +17,7 @@ typedef struct candidates {
     const lm_kernels *kernels;
     const lm_conv *layer;
     const lm_conv_bounds *bounds;
+    double split_share;
     struct candidate {
         const lm_gemm_kernel *gemm;
         int tile, weight_shift;
@@ -117,7 +118,6 @@ static double columns_paid(const candidates *list, const lm_conv *conv) {
 
 static double cycles_of(const candidates *list, const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
-    const lm_conv_bounds *bounds = list->bounds;
     const bool is_paired = lm_conv_is_paired(list->kernels, conv);
     const int64_t words = lm_conv_column_words(conv) - (is_paired ? 2 : 0);
     const double tiles = (double)(problem->items * multiplied_rows(conv));
@@ -127,7 +127,7 @@ static double cycles_of(const candidates *list, const lm_conv *conv) {
     const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / STREAMED_BYTES_PER_CYCLE;
     const double cycles =
         fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + tiles * cycles_around(conv, is_paired);
-    return conv->is_split ? cycles * (1 + fmin(50 * bounds->split_share, 1.5) + 2.0 / (double)problem->out_channels)
+    return conv->is_split ? cycles * (1 + fmin(50 * list->split_share, 1.5) + 2.0 / (double)problem->out_channels)
                           : cycles;
 }
 
@@ -201,8 +201,10 @@ static void list_integer_ways(candidates *list) {
 }
 
 /* Tuning tries the ways that come near the cheapest. */
-static void choose_product(lm_planner *planner, const lm_conv_bounds *bounds, lm_conv *conv) {
+static lamina_status choose_product(lm_planner *planner, const lm_conv_bounds *bounds, lm_conv *conv) {
     candidates list = {.kernels = planner->kernels, .layer = conv, .bounds = bounds};
+    if (conv->problem.arithmetic != LM_CONV_FLOAT && list.kernels->gemm_split.run)
+        LM_TRY(lm_conv_split_share(&conv->problem, &planner->scratch, &list.split_share));
     if (conv->problem.arithmetic == LM_CONV_FLOAT)
         list_float_ways(&list, planner->cpu->precision);
     else
@@ -211,6 +213,7 @@ static void choose_product(lm_planner *planner, const lm_conv_bounds *bounds, lm
     while (near < list.count && list.way[near].cycles / 3 < list.way[0].cycles / 2)
         near++;
     use_way(&list, &list.way[lm_plan_variant(planner, conv->problem.node, "method", near)], conv);
+    return LAMINA_OK;
 }
 
 /* Weights that do not fit int8 are cut into parts that do. */
@@ -235,7 +238,8 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
     const bool is_float = problem->arithmetic == LM_CONV_FLOAT;
     lm_conv_bounds bounds = {0};
     if (!is_float)
-        LM_TRY(lm_conv_bounds_of(problem, &planner->scratch, &bounds));
+        LM_TRY(lm_conv_bounds_of(problem, planner->arena, &bounds));
+    conv->weight_sum = bounds.weight_sum;
     conv->lanes = kernels->lanes;
     conv->input = lm_encoding_of(problem->node->input[0]);
     conv->operand = (lm_encoding){.zero = conv->input.zero, .scale = conv->input.scale};
@@ -243,9 +247,8 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
                     bounds.steps < LM_TAME_STEPS && bounds.biased_sum <= INT32_MAX;
     conv->weight_parts = 0;
     if (!lm_conv_is_depthwise(problem) || bounds.sum >= EXACT_FLOAT_SUM) {
-        choose_product(planner, &bounds, conv);
         *found = bounds.biased_sum <= INT32_MAX;
-        return LAMINA_OK;
+        return choose_product(planner, &bounds, conv);
     }
     conv->method = LM_CONV_DEPTHWISE;
     conv->gemm = NULL;

@@ -96,7 +96,7 @@ typedef struct lm_conv {
     const char *initial;
     char *zeros;               /* a row of padding, for a depthwise layer without a window */
     const float *weight_scale; /* hybrid layers' */
-    const int32_t *weight_sum; /* hybrid layers' */
+    const int32_t *weight_sum; /* as in lm_conv_bounds */
     lm_finish finish;          /* to the node's own output */
 
     lm_encoding input, output; /* as they are in memory; the output follows the epilogue */
@@ -127,12 +127,6 @@ int64_t lm_conv_depth(const lm_conv_problem *problem);
 
 /* An output channel's weights by row, column and input channel: real values, or integers less their zero point. */
 void lm_conv_read_filter(const lm_conv_problem *problem, int64_t channel, float *filter);
-/* Of an output channel's integer weights, less their zero point. The least and the greatest take in 0. */
-typedef struct lm_filter_totals {
-    int64_t sum, positive, least, greatest;
-} lm_filter_totals;
-
-lm_filter_totals lm_conv_filter_totals(const lm_conv_problem *problem, int64_t channel);
 float lm_conv_weight_scale(const lm_conv_problem *problem, int64_t channel);
 /* In units of the sums; 0 where the bias is added as a float. */
 int64_t lm_conv_integer_bias(const lm_conv_problem *problem, int64_t channel);
@@ -141,11 +135,13 @@ float lm_conv_float_bias(const lm_conv_problem *problem, int64_t channel);
 /* What an integer layer's values can reach, whatever its input. */
 typedef struct lm_conv_bounds {
     int64_t least_weight, greatest_weight, sum, biased_sum;
-    double steps;       /* of the output, that a biased sum makes */
-    double split_share; /* about what share of the weights would have a remainder in a split product */
+    double steps;        /* of the output, that a biased sum makes */
+    int32_t *weight_sum; /* by output channel, of its weights less their zero point */
 } lm_conv_bounds;
 
-lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratch, lm_conv_bounds *bounds);
+lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *arena, lm_conv_bounds *bounds);
+/* About what share of the weights would have a remainder in a split product. */
+lamina_status lm_conv_split_share(const lm_conv_problem *problem, lm_arena *scratch, double *share);
 
 /* ---- choose.c ---- */
 
@@ -179,6 +175,11 @@ static inline int64_t lm_conv_reach(const lm_conv *conv) {
 /* Tiles, or pixels, along that many outputs. */
 static inline int64_t lm_conv_tiles(const lm_conv *conv, int64_t outputs) {
     return lm_round_up(outputs, lm_conv_reach(conv)) / conv->tile;
+}
+
+/* Bytes are multiplied as they are stored, so this much of each weight is taken out of the sums' start. */
+static inline int64_t lm_conv_offset(const lm_encoding *operand) {
+    return operand->storage == LM_STORE_BYTE ? operand->zero - operand->flip : 0;
 }
 
 static inline int64_t lm_conv_operand_bytes(const lm_conv *conv) {
@@ -253,7 +254,7 @@ lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv);
 /* ---- pack_columns.c ---- */
 
 /* Writes the panels of every strip. */
-lamina_status lm_conv_pack_columns(const lm_conv *conv, lm_arena *scratch, lm_packed_weights *packed);
+lamina_status lm_conv_pack_columns(lm_planner *planner, const lm_conv *conv, lm_packed_weights *packed);
 /* Writes `shift_weights`. */
 void lm_conv_pack_shift(const lm_conv *conv, char *packed);
 

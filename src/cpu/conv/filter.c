@@ -78,8 +78,13 @@ void lm_conv_read_filter(const lm_conv_problem *problem, int64_t channel, float 
     }
 }
 
+/* Of an output channel's integer weights, less their zero point. The least and the greatest take in 0. */
+typedef struct filter_totals {
+    int64_t sum, positive, least, greatest;
+} filter_totals;
+
 static inline __attribute__((always_inline)) void
-add_to_totals(lm_filter_totals *totals, const uint8_t *bytes, int64_t step, int64_t count, uint8_t flip, int32_t zero) {
+add_to_totals(filter_totals *totals, const uint8_t *bytes, int64_t step, int64_t count, uint8_t flip, int32_t zero) {
     enum { PIECE = 256 }; /* whose sums fit 16 bits */
     const uint8_t centre = (uint8_t)lm_clamp(zero, 0, UINT8_MAX);
     uint8_t least = UINT8_MAX, greatest = 0;
@@ -100,9 +105,9 @@ add_to_totals(lm_filter_totals *totals, const uint8_t *bytes, int64_t step, int6
     totals->greatest = lm_max(totals->greatest, greatest - zero);
 }
 
-lm_filter_totals lm_conv_filter_totals(const lm_conv_problem *problem, int64_t channel) {
+static filter_totals totals_of(const lm_conv_problem *problem, int64_t channel) {
     const uint8_t *bytes = (const uint8_t *)problem->node->input[1]->data + filter_start(problem, channel);
-    lm_filter_totals totals = {0};
+    filter_totals totals = {0};
     int flip;
     const int32_t zero = zero_as_unsigned(problem, channel, &flip);
     if (is_by_tap(problem) || is_by_channel(problem))
@@ -162,32 +167,38 @@ static int64_t count_overflows(const float *filter, int64_t depth) {
     return count;
 }
 
-lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *scratch, lm_conv_bounds *bounds) {
-    const int64_t depth = lm_conv_depth(problem);
+lamina_status lm_conv_bounds_of(const lm_conv_problem *problem, lm_arena *arena, lm_conv_bounds *bounds) {
     const lm_encoding input = lm_encoding_of(problem->node->input[0]),
                       output = lm_encoding_of(problem->node->output[0]);
     /* A hybrid layer's zero point could be anywhere. */
     const int64_t below = problem->arithmetic == LM_CONV_HYBRID ? UINT8_MAX : input.zero,
                   above = UINT8_MAX - input.zero;
-    float *filter;
-    LM_NEW(scratch, filter, depth);
     *bounds = (lm_conv_bounds){0};
+    LM_NEW(arena, bounds->weight_sum, problem->groups * problem->out_channels);
     for (int64_t channel = 0; channel < problem->groups * problem->out_channels; channel++) {
-        const lm_filter_totals totals = lm_conv_filter_totals(problem, channel);
+        const filter_totals totals = totals_of(problem, channel);
         const int64_t positive = totals.positive, negative = positive - totals.sum;
         const int64_t high = positive * above + negative * below, low = -(positive * below + negative * above);
         const int64_t bias = lm_conv_integer_bias(problem, channel), biased = lm_max(high + bias, -(low + bias));
         const float scale = lm_sum_scale(input.scale, lm_conv_weight_scale(problem, channel), output.scale);
+        bounds->weight_sum[channel] = (int32_t)totals.sum;
         bounds->least_weight = lm_min(bounds->least_weight, totals.least);
         bounds->greatest_weight = lm_max(bounds->greatest_weight, totals.greatest);
         bounds->sum = lm_max(bounds->sum, lm_max(high, -low));
         bounds->biased_sum = lm_max(bounds->biased_sum, biased);
         bounds->steps = isfinite(scale) ? fmax(bounds->steps, fabs((double)biased * scale)) : INFINITY;
     }
-    const int64_t samples = lm_min(problem->out_channels, SPLIT_SAMPLES);
+    return LAMINA_OK;
+}
+
+lamina_status lm_conv_split_share(const lm_conv_problem *problem, lm_arena *scratch, double *share) {
+    const int64_t depth = lm_conv_depth(problem), samples = lm_min(problem->out_channels, SPLIT_SAMPLES);
+    float *filter;
+    LM_NEW(scratch, filter, depth);
+    *share = 0;
     for (int64_t i = 0; i < samples; i++) {
         lm_conv_read_filter(problem, i * problem->groups * problem->out_channels / samples, filter);
-        bounds->split_share += (double)count_overflows(filter, depth) / (double)(depth * samples);
+        *share += (double)count_overflows(filter, depth) / (double)(depth * samples);
     }
     return LAMINA_OK;
 }

@@ -186,7 +186,7 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
     else if (conv->is_split)
         LM_TRY(pack_split(planner, conv, filter, packed));
     else
-        LM_TRY(lm_conv_pack_columns(conv, &planner->scratch, packed));
+        LM_TRY(lm_conv_pack_columns(planner, conv, packed));
     conv->packed = packed;
     return lm_weight_store_put(store, key, packed);
 }
@@ -199,13 +199,11 @@ static lamina_status pack_shift(lm_planner *planner, lm_conv *conv) {
     return LAMINA_OK;
 }
 
-/* Bytes are multiplied as they are stored, so their zero point's share is taken out of the sums' start. */
 static lamina_status pack_channels(lm_planner *planner, lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     const int64_t padded = channel_count(conv) + LM_VECTOR_BYTES / 4;
     float *bias, *scale, *weight_scale;
     uint32_t *initial;
-    int32_t *sum;
     LM_NEW(planner->arena, bias, padded);
     for (int64_t c = 0; c < channel_count(conv); c++)
         bias[c] = lm_conv_float_bias(problem, c);
@@ -216,18 +214,15 @@ static lamina_status pack_channels(lm_planner *planner, lm_conv *conv) {
     LM_NEW(planner->arena, scale, padded);
     LM_NEW(planner->arena, weight_scale, padded);
     LM_NEW(planner->arena, initial, padded);
-    LM_NEW(planner->arena, sum, padded);
     for (int64_t c = 0; c < channel_count(conv); c++) {
         weight_scale[c] = lm_conv_weight_scale(problem, c);
         scale[c] = lm_sum_scale(conv->input.scale, weight_scale[c], conv->finish.to.scale);
-        sum[c] = conv->operand.storage == LM_STORE_BYTE ? (int32_t)lm_conv_filter_totals(problem, c).sum : 0;
         initial[c] =
-            (uint32_t)(lm_conv_integer_bias(problem, c) - (int64_t)(conv->input.zero - conv->operand.flip) * sum[c]);
+            (uint32_t)(lm_conv_integer_bias(problem, c) - lm_conv_offset(&conv->operand) * conv->weight_sum[c]);
     }
     conv->finish.scale = scale;
     conv->initial = (const char *)initial;
     conv->weight_scale = weight_scale;
-    conv->weight_sum = sum;
     return LAMINA_OK;
 }
 

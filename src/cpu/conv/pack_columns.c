@@ -70,6 +70,7 @@ static bool prepare_columns(const lm_conv *conv, lm_rows lines, int64_t count) {
 
 /* For each matrix, a vector's columns. */
 typedef struct columns {
+    const lm_kernels *kernels;
     float *filter;
     lm_rows lines;
     int64_t matrix_stride;
@@ -106,19 +107,20 @@ static void pack_strip(const lm_conv *conv, const columns *work, int64_t group, 
             for (int64_t matrix = 0; matrix < lm_conv_matrices(conv); matrix++) {
                 const lm_rows lines = {work->lines.data + matrix * work->matrix_stride, work->lines.stride};
                 packed->is_unpaired |= conv->gemm->prepare && !prepare_columns(conv, lines, count);
-                lm_copy_plane((lm_plane){panel + matrix * matrix_bytes + (column - first) * turn, width * turn, turn},
+                lm_move_plane(work->kernels,
+                              (lm_plane){panel + matrix * matrix_bytes + (column - first) * turn, width * turn, turn},
                               (lm_plane){lines.data, turn, lines.stride}, column_bytes / turn, lanes, turn);
             }
         }
     }
 }
 
-lamina_status lm_conv_pack_columns(const lm_conv *conv, lm_arena *scratch, lm_packed_weights *packed) {
-    columns work = {.lines.stride = lm_conv_line_bytes(conv) | LM_CACHE_LINE};
+lamina_status lm_conv_pack_columns(lm_planner *planner, const lm_conv *conv, lm_packed_weights *packed) {
+    columns work = {.kernels = planner->kernels, .lines.stride = lm_conv_line_bytes(conv) | LM_CACHE_LINE};
     work.matrix_stride = conv->lanes * work.lines.stride + LM_CACHE_LINE;
     /* A transformed filter is 4 times as large, and its first half 2 times. */
-    LM_NEW(scratch, work.filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));
-    LM_NEW(scratch, work.lines.data, lm_conv_matrices(conv) * work.matrix_stride);
+    LM_NEW(&planner->scratch, work.filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));
+    LM_NEW(&planner->scratch, work.lines.data, lm_conv_matrices(conv) * work.matrix_stride);
     for (int64_t i = 0; i < conv->problem.groups * conv->strips; i++)
         pack_strip(conv, &work, i / conv->strips, lm_conv_strip(conv, i % conv->strips), packed);
     return LAMINA_OK;

@@ -171,7 +171,7 @@ static void quantise_by_range(lm_layer_run *layer, const float range[2]) {
     uint32_t *initial = (uint32_t *)scale + outputs;
     for (int64_t c = 0; c < outputs; c++) {
         scale[c] = layer->operand.scale * conv->weight_scale[c];
-        initial[c] = (uint32_t)((int64_t)(layer->operand.flip - layer->operand.zero) * conv->weight_sum[c]);
+        initial[c] = (uint32_t)(-lm_conv_offset(&layer->operand) * conv->weight_sum[c]);
     }
     layer->finish.scale = scale;
     layer->initial = (const char *)initial;
