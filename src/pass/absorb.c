@@ -16,11 +16,7 @@ static lamina_status take_clamp(lm_graph *graph, lm_node *node, const lm_node *r
         bound[i] = given ? lm_tensor_real(given, 0) : bound[i];
     }
     *taken = bound[0] <= bound[1];
-    if (*taken) {
-        LM_TRY(lm_attr_set_float(node, graph->arena, "clamp_min", bound[0]));
-        LM_TRY(lm_attr_set_float(node, graph->arena, "clamp_max", bound[1]));
-    }
-    return LAMINA_OK;
+    return *taken ? lm_set_clamp(graph, node, bound[0], bound[1]) : LAMINA_OK;
 }
 
 /* Whether `constant` is finite and, broadcast over `output`, varies along the channel axis alone. */

@@ -46,6 +46,16 @@ lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other) {
     return lm_move_origin(graph, other, node);
 }
 
+lamina_status lm_set_clamp(lm_graph *graph, lm_node *node, float low, float high) {
+    LM_TRY(lm_attr_set_float(node, graph->arena, "clamp_min", low));
+    return lm_attr_set_float(node, graph->arena, "clamp_max", high);
+}
+
+lamina_status lm_set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, int rank) {
+    LM_TRY(lm_attr_set_string(node, graph->arena, "auto_pad", "NOTSET"));
+    return lm_attr_set_ints(node, graph->arena, "pads", pads, 2 * rank);
+}
+
 bool lm_is_unary(const lm_node *node) {
     return lm_node_is(node, LM_OP_ELEMENTWISE) && node->input_count == 1 && lm_node_is_static(node) &&
            !node->input[0]->data && node->input[0]->quant.count <= 1 && node->output[0]->quant.count <= 1;

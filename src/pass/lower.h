@@ -16,6 +16,7 @@ typedef struct lm_lowering {
  * - constants are folded, and every shape that does not depend on data is known;
  * - quantisation is carried by tensors, and operators that only move elements never change it;
  * - an LM_OP_FUSED node has one output and element-wise parts, after a first that may be one that `can_lead`;
+ * - a node with "stands_for" does once what the file does that many times;
  * - integer results do not depend on `fuse`. */
 lamina_status lm_lower(const lm_graph *source, const lamina_tensor *inputs, const lm_lowering *lowering,
                        lm_arena *arena, lm_graph **lowered);

@@ -12,16 +12,17 @@ lamina_status lm_fold(lm_graph *graph);
 /* The passes below get fresh `uses`. A node that they empty of outputs or leave unread is pruned after them. */
 typedef lamina_status lm_pass(lm_graph *graph, const lm_uses *uses, const lm_lowering *lowering);
 
-lm_pass lm_absorb_readers;    /* scales, shifts, clamps and quantisation go into the node that feeds them */
-lm_pass lm_settle_encodings;  /* conversions that a node cannot make itself become nodes */
-lm_pass lm_sink_functions;    /* a function of one tensor goes after the slices that are taken of it */
-lm_pass lm_prefer_sign;       /* 8-bit tensors take the sign that the back end multiplies */
-lm_pass lm_build_tables;      /* element-wise functions of one 8-bit tensor become lookups */
-lm_pass lm_hoist_functions;   /* functions of one tensor go ahead of moves, where that saves a pass over it */
-lm_pass lm_refine_reshapes;   /* axes that are merged only to be transposed stay apart */
-lm_pass lm_nest_concats;      /* a Concat that extends an earlier one takes its result */
-lm_pass lm_rewrite_patterns;  /* several nodes that spell one operator become it */
-lm_pass lm_group_elementwise; /* LM_OP_FUSED */
+lm_pass lm_absorb_readers;             /* scales, shifts, clamps and quantisation go into the node that feeds them */
+lm_pass lm_settle_encodings;           /* conversions that a node cannot make itself become nodes */
+lm_pass lm_sink_functions;             /* a function of one tensor goes after the slices that are taken of it */
+lm_pass lm_prefer_sign;                /* 8-bit tensors take the sign that the back end multiplies */
+lm_pass lm_build_tables;               /* element-wise functions of one 8-bit tensor become lookups */
+lm_pass lm_hoist_functions;            /* functions of one tensor go ahead of moves, where that saves a pass over it */
+lm_pass lm_refine_reshapes;            /* axes that are merged only to be transposed stay apart */
+lm_pass lm_nest_concats;               /* a Concat that extends an earlier one takes its result */
+lm_pass lm_rewrite_patterns;           /* several nodes that spell one operator become it */
+lm_pass lm_multiply_before_upsampling; /* a 1x1 convolution meets an upsampled tensor's pixels once each */
+lm_pass lm_group_elementwise;          /* LM_OP_FUSED */
 
 /* Nodes that together mean what one node did. */
 typedef struct lm_expansion {
@@ -74,6 +75,8 @@ lamina_status lm_move_origin(lm_graph *graph, lm_node *from, lm_node *to);
 
 /* `node` gets the name, attributes and origin of `other`. */
 lamina_status lm_take_place_of(lm_graph *graph, lm_node *node, lm_node *other);
+
+lamina_status lm_set_clamp(lm_graph *graph, lm_node *node, float low, float high);
 
 /* `pads` are the beginnings and then the ends of `rank` axes. */
 lamina_status lm_set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, int rank);

@@ -34,11 +34,6 @@ static bool can_take_zeros(const lm_node *node, const lm_window *window, const l
            (!is_maximum || (is_never_negative(image) && !lm_output_of(node, 1)));
 }
 
-lamina_status lm_set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, int rank) {
-    LM_TRY(lm_attr_set_string(node, graph->arena, "auto_pad", "NOTSET"));
-    return lm_attr_set_ints(node, graph->arena, "pads", pads, 2 * rank);
-}
-
 lamina_status lm_find_padded_window(lm_graph *graph, lm_node *node) {
     const bool has_window = node->op == LM_OP_CONV || node->op == LM_OP_MAX_POOL || node->op == LM_OP_AVERAGE_POOL;
     lm_node *pad = has_window ? lm_made_by(node->input[0], LM_OP_PAD) : NULL;

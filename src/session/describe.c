@@ -28,10 +28,16 @@ static const char *op_name(const lm_node *node) {
     return node->output[0]->quant.count ? "Quantize" : node->input[0]->quant.count ? "Dequantize" : "Cast";
 }
 
+static int64_t times_in_file(const lm_node *node) {
+    return lm_max(lm_attr_int(node, "stands_for", 1), 1);
+}
+
 static lamina_status add_part(step_builder *builder, const lm_node *node) {
     lamina_step *step = builder->step;
     const bool is_known = lm_node_is_static(node);
-    const lm_cost cost = is_known ? lm_node_cost(node) : (lm_cost){0};
+    lm_cost cost = is_known ? lm_node_cost(node) : (lm_cost){0};
+    const int64_t times = times_in_file(node);
+    cost = (lm_cost){lm_saturating_mul(cost.macs, times), lm_saturating_mul(cost.ops, times)};
     lamina_part part = {.name = node->name, .macs = is_known ? cost.macs : -1};
     LM_ALLOCATED(part.op = lm_arena_printf(builder->arena, "%s%s", op_name(node), clamp_name(node)));
     LM_ALLOCATED(step->op = step->part_count ? lm_arena_printf(builder->arena, "%s+%s", step->op, part.op) : part.op);
@@ -118,9 +124,12 @@ lamina_status lm_plan_describe(const lm_plan *plan, lm_arena *arena, lamina_plan
     }
     for (int i = 0; i < plan->late_count; i++)
         LM_TRY(describe_late(plan, arena, &plan->late[i], &steps[count + i]));
-    for (int i = 0; i < description->step_count; i++)
-        steps[i].floor_us =
-            lm_floor_us(&runtime->rates, description, &steps[i], i < count ? records[i]->weight_bytes : 0);
+    for (int i = 0; i < description->step_count; i++) {
+        lamina_step done = steps[i];
+        for (int n = 0; i < count && n < records[i]->node_count; n++)
+            done.macs /= times_in_file(records[i]->nodes[n]);
+        steps[i].floor_us = lm_floor_us(&runtime->rates, description, &done, i < count ? records[i]->weight_bytes : 0);
+    }
     return LAMINA_OK;
 }
 

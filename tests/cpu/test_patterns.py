@@ -218,3 +218,18 @@ def test_an_image_is_cut_into_patches_by_one_copy():
         "copy",
         "lines",
     ]
+
+
+@pytest.mark.parametrize("coarse_first", [True, False])
+@pytest.mark.parametrize(
+    ("size", "kernel", "taken_apart"), [([10, 21], 1, True), ([10, 20], 1, False), ([10, 14], 3, False)]
+)
+def test_a_convolution_meets_upsampled_pixels_once(size, kernel, taken_apart, coarse_first):
+    graph = Graph()
+    coarse = graph.Resize(graph.input(values((2, 40, 5, 7)), "last"), "", "", [2, 40, *size])
+    parts = [coarse, graph.input(values((2, 9, *size)), "last")]
+    joined = graph.Concat(*(parts if coarse_first else parts[::-1]), axis=1)
+    first = graph.Relu(graph.Conv(joined, values((21, 49, 1, 1)), values((21,))))
+    plan = check(graph, first, graph.Conv(joined, values((5, 49, kernel, kernel)), pads=[kernel // 2] * 4))
+    assert sum("Conv" in step["op"] for step in plan) == (4 if taken_apart else 2)
+    assert sum(step["macs"] for step in plan) == 2 * size[0] * size[1] * 49 * (21 + 5 * kernel**2)

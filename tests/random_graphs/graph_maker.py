@@ -353,6 +353,16 @@ def branches(g, x):
     return concat(g, [g.pick(*fitting) if g.chance(0.35) else g.pick(*makers)() for _ in range(count)], axis)
 
 
+def neck(g, x):
+    """Down, and up again to join what went before."""
+    if x.shape[2] % 2 or x.shape[3] % 2 or math.prod(x.shape) > ELEMENTS // 2 or math.prod(x.shape[2:]) > 400:
+        return branches(g, x)
+    halved = [size // 2 for size in x.shape[2:]]
+    y = convolve(g, x, g.between(32, 40), {"kernel_shape": (2, 2), "strides": (2, 2)}, halved)
+    y = g.finish(g.node("Resize", y, "", np.float32([1, 1, 2, 2])), (*y.shape[:2], *x.shape[2:]), y)
+    return pointwise(g, concat(g, g.random.sample([x, y], 2), 1))
+
+
 def split(g, x):
     axis = g.pick(1, 1, 1, 2, 3)
     if x.shape[axis] < 2:
@@ -428,6 +438,7 @@ LAYERS = {
     resize: 2,
     pad: 2,
     branches: 3,
+    neck: 2,
     split: 2,
     crop: 1,
     shuffle: 2,
