@@ -87,7 +87,7 @@ def test_softmax(layout, dtype):
 @each_layout
 @pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
 def test_first_place_of_an_extreme(op, layout, dtype):
-    for i, (shape, axis) in enumerate(LINES):
+    for i, (shape, axis) in enumerate([*LINES, ((1, 600, 17, 19), 1)]):
         graph = Graph()
         check(graph, getattr(graph, op)(graph.real_input(shape, dtype, layout), axis=axis, keepdims=i % 2))
 
@@ -385,3 +385,20 @@ def test_an_infinity_in_a_deep_product_stays_in_its_row():
     graph = Graph()
     [y] = run_lamina(graph.model([graph.MatMul(graph.input(x), weights)]), graph.feed)
     np.testing.assert_allclose(y, x.astype(float) @ weights, atol=2e-3)
+
+
+@pytest.mark.parametrize("reader", ["none", "earlier", "later", "view", "output"])
+def test_arithmetic_overwrites_only_what_is_done_with(reader):
+    graph = Graph()
+    x = graph.MaxPool(graph.input(values((2, 37, 9, 8)), "last"), kernel_shape=[2, 2])
+    view, gate = graph.Transpose(x), graph.GlobalAveragePool(x) if reader == "earlier" else values((37, 1, 1))
+    y = graph.GlobalAveragePool(graph.Add(graph.Mul(x, gate), 1.0))
+    others = {"later": [graph.GlobalMaxPool(x)], "view": [graph.Abs(view)], "output": [x]}.get(reader, [])
+    check(graph, y, *others)
+
+
+def test_a_group_that_comes_apart_keeps_its_inner_tensors():
+    graph = Graph()
+    x = graph.MatMul(graph.input(values((2, 5, 7, 8))), values((8, 16)))
+    y = graph.Mul(graph.Add(graph.Abs(x), graph.input(values((2, 1, 7, 16)))), x)
+    assert "+" not in check(graph, graph.Softmax(y))[0]["op"]

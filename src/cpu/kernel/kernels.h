@@ -261,7 +261,7 @@ static inline bool lm_affine_can_store(lm_encoding to) {
 }
 
 /* x * factor + addend, clamped, in an encoding that passes lm_affine_can_store. A NaN's byte is that of `low`. `x` is
- * not a scalar, and `factor` is not bytes. The result overlaps none of them. */
+ * not a scalar, and `factor` is not bytes. A real result may take the place of one that is real. */
 typedef struct lm_affine {
     lm_term x, factor, addend;
     float low, high;
@@ -297,15 +297,13 @@ typedef enum lm_line_op {
     LM_LINE_SUM,           /* times alpha */
     LM_LINE_EXTREME,       /* the greatest for an alpha of 1 and the least for -1; a NaN beats every number */
     LM_LINE_EXTREME_PLACE, /* the first index of that, as a float */
-    LM_LINE_LEVEL_PLACE,   /* the same in one pass, for whole numbers under 256 in size and up to LM_MOST_LEVELS of them
-                            */
     /* These give whole lines. */
     LM_LINE_SOFTMAX, /* of the line times alpha, which is positive */
     LM_LINE_LOG_SOFTMAX,
     LM_LINE_NORMALISE, /* with alpha added to the variance, then a scale and a bias for each place */
 } lm_line_op;
 
-enum { LM_LINE_GROUP = 16, LM_MOST_LEVELS = 1 << 14 };
+enum { LM_LINE_GROUP = 16 };
 
 /* Gives a line, or one value, for each line of floats. Its results are the same bits on every instruction set. */
 typedef struct lm_line_function {
@@ -371,6 +369,8 @@ typedef struct lm_kernels {
     /* Lines are rows of at least LM_LINE_GROUP, or columns, which are read and written in whole groups. */
     void (*along_rows)(const lm_line_function *function, lm_rows to, lm_rows from, int64_t rows);
     void (*down_columns)(const lm_line_function *function, lm_rows to, lm_rows from, int64_t columns);
+    /* Of each column of up to 256 bytes, after flipping: the greatest and its first row. Writes whole vectors. */
+    void (*greatest_bytes)(uint8_t flip, uint8_t *peaks, uint8_t *places, lm_rows from, int64_t rows, int64_t columns);
     /* In place, and in whole vectors. */
     void (*weigh_scores)(const lm_scores *how, lm_rows scores, int64_t rows);
     /* Each row by its own factor. Rows are read in whole vectors. */

@@ -50,6 +50,28 @@ static lamina_status read_operands(lm_planner *planner, const lm_chain *chain, l
     return LAMINA_OK;
 }
 
+/* Whether no view of the tensor is taken, and it is not part of something else. */
+static bool stands_alone(const lm_uses *uses, const lm_tensor *tensor) {
+    for (int i = 0; i < lm_reader_count(uses, tensor); i++)
+        if (lm_is_move(lm_reader(uses, tensor, i)))
+            return false;
+    return tensor->type == LAMINA_FLOAT32 && tensor->producer && !lm_is_move(tensor->producer) &&
+           !uses->is_output[tensor->id];
+}
+
+/* Writing over an operand that nothing needs again halves what the cache must hold. */
+static bool can_overwrite(const lm_layout *layout, const lm_node *node, const lm_tensor *operand) {
+    if (operand->data || !lm_shape_equal(&operand->shape, &node->output[0]->shape) ||
+        !stands_alone(&layout->uses, operand) || !stands_alone(&layout->uses, node->output[0]))
+        return false;
+    for (int i = 0; i < lm_reader_count(&layout->uses, operand); i++) {
+        const lm_node *reader = lm_reader(&layout->uses, operand, i);
+        if (reader != node && !(reader->output[0] && layout->views[reader->output[0]->id]))
+            return false;
+    }
+    return lm_reader_count(&layout->uses, operand) > 0; /* those inside a group are not listed */
+}
+
 lamina_status lm_plan_elementwise(lm_planner *planner, const lm_node *node, bool *planned) {
     if (!(*planned = is_chain(node)))
         return LAMINA_OK;
@@ -61,7 +83,10 @@ lamina_status lm_plan_elementwise(lm_planner *planner, const lm_node *node, bool
     LM_NEW(planner->arena, views, chain->operand_count);
     LM_TRY(read_operands(planner, chain, views));
     const lm_tensor *output = node->output[0];
-    const lm_order order = lm_order_of(output, &views[leading_operand(chain)]);
+    const int leader = leading_operand(chain);
+    const lm_order order = lm_order_of(output, &views[leader]);
+    if (can_overwrite(&planner->layout, node, chain->operands[leader]))
+        LM_TRY(lm_layout_set_view(&planner->layout, output, &views[leader]));
     LM_TRY(lm_layout_place_in_output(&planner->layout, output, &order));
     LM_TRY(lm_plan_write(planner, output, &order, &views[0]));
     step->nest = lm_nest_make(&output->shape, views, chain->operand_count);

@@ -5,7 +5,7 @@
 
 #include "cpu/step/span.h"
 
-enum { TILE = 2048, LONGEST_COLUMN = 1 << 14, LONGEST_LINE = 1 << 22 };
+enum { TILE = 2048, BYTE_PIECE = 256, LONGEST_COLUMN = 1 << 14, LONGEST_LINE = 1 << 22 };
 
 /* The input or the output. */
 typedef struct side {
@@ -35,7 +35,7 @@ static block block_of(const lines_step *step, const side *which, lm_plane lines,
 }
 
 static bool gives_places(const lines_step *step) {
-    return step->function.op == LM_LINE_EXTREME_PLACE || step->function.op == LM_LINE_LEVEL_PLACE;
+    return step->function.op == LM_LINE_EXTREME_PLACE;
 }
 
 static bool is_in_place(const lines_step *step, const side *which, const block *b) {
@@ -105,9 +105,42 @@ static void run_block(const void *work, const lm_step_run *run, lm_plane *planes
         store(step, run->kernels, &out, made.data, run->scratch);
 }
 
+/* Bytes are compared as they are, a piece of each line at a time. */
+static void run_byte_places(const void *work, const lm_step_run *run, lm_plane *planes, int64_t count) {
+    const lines_step *step = work;
+    const uint8_t flip = step->in.encoding.flip ^ (step->function.alpha < 0 ? UINT8_MAX : 0);
+    uint8_t best[BYTE_PIECE], peaks[BYTE_PIECE], places[BYTE_PIECE];
+    for (int64_t top = 0; top < step->in.length; top += BYTE_PIECE) {
+        const int64_t rows = lm_min(BYTE_PIECE, step->in.length - top);
+        lm_plane from = {planes[0].data + top * step->in.stride, step->in.stride, planes[0].row};
+        if (from.column != 1) {
+            const lm_plane tile = {run->scratch, BYTE_PIECE, 1};
+            lm_move_plane(run->kernels, tile, from, rows, count, 1);
+            from = tile;
+        }
+        run->kernels->greatest_bytes(flip, top ? peaks : best, places, (lm_rows){from.data, from.row}, rows, count);
+        const lm_plane to = planes[1];
+        const bool is_wide = step->out.size == 8;
+        for (int64_t i = 0; i < count; i++) {
+            if (top && peaks[i] <= best[i])
+                continue;
+            if (top)
+                best[i] = peaks[i];
+            if (is_wide)
+                *(int64_t *)(to.data + i * to.row) = top + places[i];
+            else
+                *(int32_t *)(to.data + i * to.row) = (int32_t)(top + places[i]);
+        }
+    }
+}
+
+static bool compares_bytes(const lines_step *step) {
+    return gives_places(step) && step->in.size == 1 && step->in.encoding.scale > 0;
+}
+
 static void run_lines(const void *work, const lm_step_run *run) {
     const lines_step *step = work;
-    lm_nest_run_lines(&step->nest, run, step->block, run_block, work);
+    lm_nest_run_lines(&step->nest, run, step->block, compares_bytes(step) ? run_byte_places : run_block, work);
 }
 
 static bool function_of(const lm_node *node, lm_line_function *function) {
@@ -179,6 +212,22 @@ static lamina_status connect(lm_planner *planner, const lm_node *node, const lm_
     return LAMINA_OK;
 }
 
+/* Gives the bytes of scratch that they need. */
+static size_t choose_blocks(const lm_tensor *output, lines_step *step) {
+    const int64_t length = step->in.length;
+    if (compares_bytes(step)) {
+        step->block = BYTE_PIECE;
+        return (size_t)(BYTE_PIECE * lm_min(length, BYTE_PIECE));
+    }
+    /* The two ways sum in different orders. Fusing can change a layout, which must not change an integer. */
+    const bool lies_as_rows = step->in.stride == step->in.size;
+    const bool prefers_rows = lies_as_rows || output->quant.count || step->function.op == LM_LINE_NORMALISE;
+    step->as_rows = length > LONGEST_COLUMN || (length >= LM_LINE_GROUP && prefers_rows);
+    const bool goes_alone = length > LONGEST_COLUMN || (length > TILE && lies_as_rows);
+    step->block = goes_alone ? 1 : lm_round_up(lm_max(TILE / length, 1), LM_LINE_GROUP);
+    return 2 * (size_t)tile_bytes(step);
+}
+
 lamina_status lm_plan_lines(lm_planner *planner, const lm_node *node, bool *planned) {
     lm_line_function function;
     lm_span span;
@@ -202,20 +251,9 @@ lamina_status lm_plan_lines(lm_planner *planner, const lm_node *node, bool *plan
     LM_NEW(planner->arena, step, 1);
     step->function = function;
     LM_TRY(connect(planner, node, &span, step));
-    if (gives_indices && input->quant.count && input->quant.scale[0] > 0 && span.length <= LM_MOST_LEVELS) {
-        step->function.op = LM_LINE_LEVEL_PLACE;
-        step->in.encoding.scale = 1;
-    }
-    /* The two ways sum in different orders. Fusing can change a layout, which must not change an integer. */
-    const bool prefers_rows =
-        step->in.stride == step->in.size || output->quant.count || function.op == LM_LINE_NORMALISE;
-    step->as_rows = span.length > LONGEST_COLUMN || (span.length >= LM_LINE_GROUP && prefers_rows);
-    step->block =
-        lm_round_up(lm_max(TILE / span.length, 1),
-                    span.length > TILE && step->as_rows && step->in.stride == step->in.size ? 1 : LM_LINE_GROUP);
-    step->block = span.length > LONGEST_COLUMN ? 1 : step->block;
+    const size_t scratch = choose_blocks(output, step);
     step->nest = lm_nest_make(&span.places, step->views, 2);
     *planned = true;
-    return lm_plan_add(planner, (lm_step){run_lines, step, 2 * (size_t)tile_bytes(step), lm_tensor_count(input),
-                                          "lines", lamina_type_name(input->type)});
+    return lm_plan_add(
+        planner, (lm_step){run_lines, step, scratch, lm_tensor_count(input), "lines", lamina_type_name(input->type)});
 }

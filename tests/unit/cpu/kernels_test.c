@@ -461,7 +461,10 @@ KERNEL_TEST(affine_functions, 700) {
     if (size == 1 && how.x.encoding.storage == LM_STORE_REAL && one_in(2))
         put_near_ties((float *)how.x.rows.data, rows * columns, how.to.scale);
     char *to = guarded(rows * columns * size);
-    checked->affine(&how, (lm_rows){to, columns * size}, rows, columns);
+    lm_affine given = how;
+    if (size == 4 && how.x.encoding.storage == LM_STORE_REAL && one_in(2))
+        given.x.rows.data = memcpy(to, how.x.rows.data, (size_t)(rows * columns * size));
+    checked->affine(&given, (lm_rows){to, columns * size}, rows, columns);
     for (int i = 0; i < rows * columns; i++) {
         const float sum = term_at(&how.x, i, 0) * term_at(&how.factor, i, 1) + term_at(&how.addend, i, 0);
         const float real = isnan(sum) && size == 4 ? sum : lm_clampf(sum, how.low, how.high);

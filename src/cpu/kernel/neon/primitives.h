@@ -16,7 +16,6 @@ enum { HALF = VECTOR / 2 };
 
 typedef uint32_t any_word __attribute__((may_alias, aligned(1)));
 typedef uint64_t any_half __attribute__((may_alias, aligned(1)));
-typedef vfloat any_vector __attribute__((may_alias, aligned(1)));
 
 /* The first 4, 8 or 16 bytes of a vector, in one load that stays where it is written. */
 INLINE vfloat load_in_order(const char *from, int bytes) {

@@ -33,55 +33,108 @@ INLINE vterm v_term(const lm_term *term, const vfloat *scalar) {
                    v_splat(LM_ROUNDING_BIAS + (float)term->encoding.zero), v_splat(term->encoding.scale)};
 }
 
-INLINE vfloat term_values(term_kind kind, const vterm *term, int64_t column, int64_t count) {
+/* The chain of operations is longer than a processor looks ahead, so several vectors go through it in step. */
+enum { MOST_IN_STEP = REGISTERS / 4 };
+
+#define IN_STEP(values, expression) \
+    LM_UNROLL \
+    for (int64_t v = 0; v < vectors; v++) \
+    (values)[v] = v_in_order(expression)
+
+INLINE vfloat stored_term(term_kind kind, const vterm *term, int64_t column, int64_t count) {
     if (kind == TERM_REAL)
         return count < LANES ? v_load_part(term->data + column * term->step, 4 * count)
                              : v_load(term->data + column * term->step);
     const vfloat part = count < LANES ? v_load_part(term->data + column, count) : (vfloat){0};
-    const vint bytes = count < LANES ? v_load_bytes(&part) : v_load_bytes(term->data + column);
-    return ((vfloat)(bytes ^ term->exponent_and_flip) - term->biased_zero) * term->scale;
+    return (vfloat)((count < LANES ? v_load_bytes(&part) : v_load_bytes(term->data + column)) ^
+                    term->exponent_and_flip);
+}
+
+INLINE void term_values(term_kind kind, const vterm *term, int64_t column, int64_t count, int vectors, vfloat *value) {
+    IN_STEP(value, stored_term(kind, term, column + v * LANES, count));
+    if (kind == TERM_BYTE) {
+        IN_STEP(value, value[v] - term->biased_zero);
+        IN_STEP(value, value[v] * term->scale);
+    }
 }
 
 /* A product with the reciprocal, corrected by its remainder, is the correctly rounded quotient (Brisebarre, Muller and
  * Raina, 2004), and on most processors several times faster than dividing. */
-INLINE vfloat steps_of(const vaffine *how, vfloat real) {
+INLINE void divide_by_scale(const vaffine *how, int vectors, vfloat *value) {
 #if defined(__FMA__) || defined(__aarch64__)
-    const vfloat estimate = real * how->reciprocal;
-    return v_fma(v_fma(-estimate, how->to.scale, real), how->reciprocal, estimate);
+    vfloat estimate[MOST_IN_STEP];
+    IN_STEP(estimate, value[v] * how->reciprocal);
+    IN_STEP(value, v_fma(-estimate[v], how->to.scale, value[v]));
+    IN_STEP(value, v_fma(value[v], how->reciprocal, estimate[v]));
 #else
-    return real / how->to.scale;
+    IN_STEP(value, value[v] / how->to.scale);
 #endif
 }
 
-INLINE vfloat affine_values(affine_form form, const vaffine *how, int64_t column, int64_t count) {
-    vfloat value = term_values(form.x, &how->x, column, count);
+/* `count` values of each vector. */
+INLINE void affine_values(affine_form form, const vaffine *how, int64_t column, int64_t count, int vectors,
+                          vfloat *value) {
+    vfloat addend[MOST_IN_STEP];
+    term_values(form.x, &how->x, column, count, vectors, value);
     if (form.factor)
-        value *= term_values(TERM_REAL, &how->factor, column, count);
-    if (form.addend)
-        value += term_values(form.addend, &how->addend, column, count);
-    if (form.result == LM_STORE_REAL)
-        return v_clamp(value, how->low, how->high);
-    return steps_of(how, v_limit(value, how->low, how->high)) + LM_ROUNDING_BIAS;
+        IN_STEP(value, value[v] * stored_term(TERM_REAL, &how->factor, column + v * LANES, count));
+    if (form.addend) {
+        term_values(form.addend, &how->addend, column, count, vectors, addend);
+        IN_STEP(value, value[v] + addend[v]);
+    }
+    if (form.result == LM_STORE_REAL) {
+        IN_STEP(value, v_clamp(value[v], how->low, how->high));
+        return;
+    }
+    IN_STEP(value, v_limit(value[v], how->low, how->high));
+    divide_by_scale(how, vectors, value);
+    IN_STEP(value, value[v] + LM_ROUNDING_BIAS);
 }
 
 INLINE void affine_pair(affine_form form, const vaffine *how, char *out, int64_t column, int64_t count) {
-    vpair value = {.first = affine_values(form, how, column, lm_min(count, LANES))};
+    vpair value = {0};
+    affine_values(form, how, column, lm_min(count, LANES), 1, &value.first);
     if (count > LANES)
-        value.second = affine_values(form, how, column + LANES, count - LANES);
-    if (form.result != LM_STORE_REAL)
-        value = (vpair){value.first + how->zero, value.second + how->zero};
+        affine_values(form, how, column + LANES, count - LANES, 1, &value.second);
+    value = (vpair){value.first + how->zero, value.second + how->zero};
     store_pair(form.result, &how->to, out + column * lm_storage_bytes(form.result), value, count);
 }
 
-/* A whole vector of bytes. */
-INLINE void affine_quad(affine_form form, const vaffine *how, char *out, int64_t column) {
-    vint level[4];
-    LM_UNROLL
-    for (int64_t v = 0; v < 4; v++)
-        level[v] = (vint)affine_values(form, how, column + v * LANES, LANES) - (vint)(LM_ROUNDING_BIAS - how->zero);
-    v_store(out + column,
-            (vfloat)(v_order_quad(v_saturate_quad(level[0], level[1], level[2], level[3])) ^ how->to.flip));
+/* A ragged end is covered twice, and is read before the row's results can overwrite it. */
+INLINE void affine_reals(affine_form form, const vaffine *how, float *out, int64_t columns) {
+    vfloat last, value[2];
+    if (columns < LANES) {
+        affine_values(form, how, 0, columns, 1, &last);
+        v_store_part(out, last, 4 * columns);
+        return;
+    }
+    affine_values(form, how, columns - LANES, LANES, 1, &last);
+    int64_t at = 0;
+    for (; at + PAIR < columns; at += PAIR) {
+        affine_values(form, how, at, LANES, 2, value);
+        v_store(out + at, value[0]);
+        v_store(out + at + LANES, value[1]);
+    }
+    if (at + LANES < columns) {
+        affine_values(form, how, at, LANES, 1, value);
+        v_store(out + at, value[0]);
+    }
+    v_store(out + columns - LANES, last);
 }
+
+/* Whole vectors of bytes. */
+INLINE void affine_quads(affine_form form, const vaffine *how, char *out, int64_t column, int vectors) {
+    vfloat level[MOST_IN_STEP];
+    affine_values(form, how, column, LANES, vectors, level);
+    IN_STEP(level, (vfloat)((vint)level[v] - (vint)(LM_ROUNDING_BIAS - how->zero)));
+    LM_UNROLL
+    for (int64_t v = 0; v < vectors; v += 4) {
+        const vbyte quad = v_saturate_quad((vint)level[v], (vint)level[v + 1], (vint)level[v + 2], (vint)level[v + 3]);
+        v_store(out + column + v * LANES, (vfloat)(v_order_quad(quad) ^ how->to.flip));
+    }
+}
+
+#undef IN_STEP
 
 /* `scalars` are the factor's and the addend's. Limiting a real to the ends of the stored range changes no result. */
 INLINE vaffine v_affine(const lm_affine *how, const vfloat scalars[2]) {
@@ -105,9 +158,14 @@ INLINE void affine_rows(affine_form form, const lm_affine *given, lm_rows to, in
     const int64_t quads = form.result == LM_STORE_BYTE ? columns / VECTOR * VECTOR : 0;
 #define STEP(column, count) affine_pair(form, &how, to.data, quads + (column), count)
     for (; rows > 0; rows--, to.data += to.stride) {
-        for (int64_t at = 0; at < quads; at += VECTOR)
-            affine_quad(form, &how, to.data, at);
-        if (quads < columns)
+        int64_t at = 0;
+        for (; at + MOST_IN_STEP * (int64_t)LANES <= quads; at += MOST_IN_STEP * (int64_t)LANES)
+            affine_quads(form, &how, to.data, at, MOST_IN_STEP);
+        if (MOST_IN_STEP > 4 && at < quads)
+            affine_quads(form, &how, to.data, at, 4);
+        if (form.result == LM_STORE_REAL)
+            affine_reals(form, &how, (float *)to.data, columns);
+        else if (quads < columns)
             ACROSS_ROW(columns - quads, STEP);
         how.x.data += given->x.rows.stride;
         if (form.factor)

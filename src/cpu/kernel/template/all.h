@@ -23,5 +23,5 @@
     .winograd_short = {winograd_input_short, winograd_output_short}, .convert = convert, \
     .interleave_floats = interleave_floats, .interleave_bytes = interleave_bytes, .widen_range = widen_range, \
     .unary = unary, .binary = binary, .from_halves = from_halves, .to_halves = to_halves, .pool = pool, \
-    .affine = affine, .blend = blend, .along_rows = along_rows, .down_columns = down_columns, .transpose = transpose, \
-    .weigh_scores = weigh_scores, .scale_rows = scale_rows
+    .affine = affine, .blend = blend, .along_rows = along_rows, .down_columns = down_columns, \
+    .greatest_bytes = greatest_bytes, .transpose = transpose, .weigh_scores = weigh_scores, .scale_rows = scale_rows

@@ -192,9 +192,10 @@ static void widen_range(float range[2], lm_rows from, int64_t rows, int64_t colu
             low = (vpair){v_min(value.first, low.first), v_min(value.second, low.second)};
             high = (vpair){v_max(value.first, high.first), v_max(value.second, high.second)};
         }
-        for (; i < columns; i++) {
-            low.first = v_min(v_splat(values[i]), low.first);
-            high.first = v_max(v_splat(values[i]), high.first);
+        for (; i < columns; i += columns < LANES ? 1 : LANES) { /* a ragged end is covered twice */
+            const vfloat value = columns < LANES ? v_splat(values[i]) : v_load(values + lm_min(i, columns - LANES));
+            low.first = v_min(value, low.first);
+            high.first = v_max(value, high.first);
         }
     }
     const vfloat least = v_min(low.first, low.second), greatest = v_max(high.first, high.second);

@@ -33,12 +33,17 @@ INLINE vfloat apply_unary(lm_unary op, float alpha, float beta, vfloat x) {
     return x;
 }
 
+/* A ragged end is covered twice, since partial vectors are slow to load. It is read before it can be overwritten. */
 INLINE void unary_loop(lm_unary op, float alpha, float beta, float *to, const float *from, int64_t count) {
-    int64_t i = 0;
-    _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
+    const int64_t end = lm_max(count - LANES, 0);
+    const vfloat last = count < LANES ? v_load_part(from, 4 * count) : v_load(from + end);
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i < end; i += LANES)
         v_store(to + i, apply_unary(op, alpha, beta, v_load(from + i)));
-    if (i < count)
-        v_store_part(to + i, apply_unary(op, alpha, beta, v_load_part(from + i, 4 * (count - i))), 4 * (count - i));
+    const vfloat result = apply_unary(op, alpha, beta, last);
+    if (count < LANES)
+        v_store_part(to, result, 4 * count);
+    else
+        v_store(to + end, result);
 }
 
 static void unary(lm_unary op, float alpha, float beta, lm_rows to, lm_rows from, int64_t rows, int64_t columns) {

@@ -23,12 +23,11 @@ typedef struct line_walk {
     int count; /* of rows */
 } line_walk;
 
-/* The first four find a greatest term, the next five a sum, and the last three nothing. */
+/* The first three find a greatest term, the next five a sum, and the last three nothing. */
 typedef enum line_pass {
     PEAK,
     SIGNED_PEAK,
     FIRST_MATCH,
-    MARKED_PEAK,
     TOTAL,
     SQUARES,
     TIES,
@@ -67,8 +66,6 @@ INLINE vfloat line_term(line_pass pass, const line_walk *line, vfloat x, int64_t
     switch (pass) {
     case SIGNED_PEAK: return x * how->alpha;
     case FIRST_MATCH: return v_select((x * how->alpha == a) | v_is_nan(x), -place, v_splat(-INFINITY));
-    case MARKED_PEAK:
-        return v_mul_add(x, v_splat(how->alpha), place * (-0.5f / LM_MOST_LEVELS)); /* the place is its fraction */
     case SQUARES: return (x - a) * (x - a);
     case TIES: return v_from_int(-(x == a));
     case LESSER_EXPONENTIALS: return v_select(x == a, (vfloat){0}, v_exp2_exactly((x - a) * (how->alpha * LOG2_E)));
@@ -201,11 +198,6 @@ INLINE void line_apply(const line_walk *line) {
         else
             line_give(line, line_sweep(FIRST_MATCH, line, a, b), -1);
         break;
-    case LM_LINE_LEVEL_PLACE:
-        a = line_sweep(MARKED_PEAK, line, a, b);
-        EACH_PART(v) a.part[v] = a.part[v] + LM_ROUNDING_BIAS - LM_ROUNDING_BIAS - a.part[v];
-        line_give(line, a, 2 * LM_MOST_LEVELS);
-        break;
     case LM_LINE_SOFTMAX:
         a = line_sweep(EXPONENTIALS, line, line_sweep(PEAK, line, a, b), b);
         EACH_PART(v) a.part[v] = 1 / a.part[v];
@@ -231,6 +223,8 @@ INLINE void line_apply(const line_walk *line) {
 static void along_rows(const lm_line_function *how, lm_rows to, lm_rows from, int64_t rows) {
     for (line_walk line = {*how, true, to, from, 0}; rows > 0; rows -= line.count) {
         line.count = (int)lm_min(rows, LM_LINE_GROUP);
+        for (int64_t r = 0; r < LM_LINE_GROUP && from.stride > 4 * how->length; r++) /* gaps hide the next rows */
+            __builtin_prefetch(line.from.data + (LM_LINE_GROUP + r) * from.stride);
         if (how->op == LM_LINE_SOFTMAX && how->length == LM_LINE_GROUP) /* YOLO's box distributions */
             line_apply(&(line_walk){
                 {LM_LINE_SOFTMAX, LM_LINE_GROUP, how->alpha, NULL, NULL}, true, line.to, line.from, line.count});
@@ -246,6 +240,22 @@ static void down_columns(const lm_line_function *how, lm_rows to, lm_rows from, 
         line_apply(&line);
         line.to.data += sizeof(vgroup);
         line.from.data += sizeof(vgroup);
+    }
+}
+
+static void greatest_bytes(uint8_t flip, uint8_t *peaks, uint8_t *places, lm_rows from, int64_t rows, int64_t columns) {
+    for (int64_t at = 0; at < columns; at += VECTOR) {
+        const int64_t bytes = columns - at;
+        vbyte peak = {0}, place = {0}, number = {0};
+        const char *next = from.data + at;
+        for (int64_t r = 0; r < rows; r++, number += 1, next += from.stride) {
+            const vbyte value = (vbyte)(bytes < VECTOR ? v_load_part(next, bytes) : v_load(next)) ^ flip;
+            const vbyte greatest = v_clamp_bytes(value, peak, ~(vbyte){0});
+            place = (vbyte)v_select((vint)(greatest == peak), (vfloat)place, (vfloat)number);
+            peak = greatest;
+        }
+        v_store(peaks + at, (vfloat)peak);
+        v_store(places + at, (vfloat)place);
     }
 }
 

@@ -28,14 +28,15 @@ typedef uint32_t vuint __attribute__((vector_size(VECTOR)));
 typedef int16_t vshort __attribute__((vector_size(VECTOR)));
 typedef uint8_t vbyte __attribute__((vector_size(VECTOR)));
 
+/* With memcpy, gcc sends some vectors through the stack. */
+typedef vfloat any_vector __attribute__((may_alias, aligned(1)));
+
 INLINE vfloat v_load(const void *from) {
-    vfloat value;
-    memcpy(&value, from, sizeof value);
-    return value;
+    return *(const any_vector *)from;
 }
 
 INLINE void v_store(void *to, vfloat value) {
-    memcpy(to, &value, sizeof value);
+    *(any_vector *)to = value;
 }
 
 /* Fewer than 128 bytes, without a call. */
@@ -172,4 +173,12 @@ INLINE vfloat v_accumulate(vfloat sum, vfloat a, vfloat b) {
 #else
     return v_mul_add(a, b, sum);
 #endif
+}
+
+/* The value is computed here, and not where it is used. gcc does not schedule for x86. */
+INLINE vfloat v_in_order(vfloat value) {
+#if defined(__FMA__) && !defined(EMULATED) && !defined(ROLLED_UP)
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
 }
