@@ -4,7 +4,8 @@
 #include "base/machine.h"
 #include "cpu/conv/conv.h"
 
-#define STREAMED_BYTES_PER_CYCLE 6.0 /* of weights, from the last cache or from memory */
+/* Of weights from the last cache or from memory, to one thread. Several threads share part of the way. */
+#define STREAMED_BYTES_PER_CYCLE 4.5
 
 enum {
     EXACT_FLOAT_SUM = (1 << 24) - 256, /* leaves room for the low bits of a bias */
@@ -17,7 +18,7 @@ typedef struct candidates {
     const lm_kernels *kernels;
     const lm_conv *layer;
     const lm_conv_bounds *bounds;
-    double split_share;
+    double split_share, streamed_bytes_per_cycle;
     struct candidate {
         const lm_gemm_kernel *gemm;
         int tile, weight_shift;
@@ -124,7 +125,7 @@ static double cycles_of(const candidates *list, const lm_conv *conv) {
     const double macs = columns_paid(list, conv) * (double)(problem->groups * lm_conv_points(conv) * conv->pieces) *
                         (double)(4 * words) / (double)lm_conv_operand_bytes(conv);
     const double multiplying = tiles * macs / conv->gemm->macs_per_cycle;
-    const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / STREAMED_BYTES_PER_CYCLE;
+    const double streaming = (double)(problem->items * lm_conv_weight_bytes(conv)) / list->streamed_bytes_per_cycle;
     const double cycles =
         fmax(multiplying, streaming) + fmin(multiplying, streaming) / 4 + tiles * cycles_around(conv, is_paired);
     return conv->is_split ? cycles * (1 + fmin(50 * list->split_share, 1.5) + 2.0 / (double)problem->out_channels)
@@ -203,6 +204,7 @@ static void list_integer_ways(candidates *list) {
 /* Tuning tries the ways that come near the cheapest. */
 static lamina_status choose_product(lm_planner *planner, const lm_conv_bounds *bounds, lm_conv *conv) {
     candidates list = {.kernels = planner->kernels, .layer = conv, .bounds = bounds};
+    list.streamed_bytes_per_cycle = STREAMED_BYTES_PER_CYCLE / sqrt(fmin(lm_team_size(planner->cpu->team), 4));
     if (conv->problem.arithmetic != LM_CONV_FLOAT && list.kernels->gemm_split.run)
         LM_TRY(lm_conv_split_share(&conv->problem, &planner->scratch, &list.split_share));
     if (conv->problem.arithmetic == LM_CONV_FLOAT)
