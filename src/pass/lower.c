@@ -1,11 +1,11 @@
 #include "pass/passes.h"
 
 static lamina_status run_passes(lm_graph *graph, const lm_lowering *lowering, lm_arena *scratch) {
-    static lm_pass *const passes[] = {lm_absorb_readers,   lm_settle_encodings, lm_sink_functions,
-                                      lm_prefer_sign,      lm_build_tables,     lm_hoist_functions,
-                                      lm_refine_reshapes,  lm_nest_concats,     lm_rewrite_patterns,
-                                      lm_absorb_readers,   lm_settle_encodings, lm_multiply_before_upsampling,
-                                      lm_group_elementwise};
+    static lm_pass *const passes[] = {lm_absorb_readers,        lm_settle_encodings, lm_sink_functions,
+                                      lm_prefer_sign,           lm_build_tables,     lm_hoist_functions,
+                                      lm_refine_reshapes,       lm_nest_concats,     lm_rewrite_patterns,
+                                      lm_absorb_readers,        lm_settle_encodings, lm_multiply_before_upsampling,
+                                      lm_multiply_whole_blocks, lm_group_elementwise};
     LM_TRY(lm_graph_prune(graph));
     LM_TRY(lm_fold(graph));
     for (int i = 0; i < LM_COUNT(passes); i++) {

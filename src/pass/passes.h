@@ -22,6 +22,7 @@ lm_pass lm_refine_reshapes;            /* axes that are merged only to be transp
 lm_pass lm_nest_concats;               /* a Concat that extends an earlier one takes its result */
 lm_pass lm_rewrite_patterns;           /* several nodes that spell one operator become it */
 lm_pass lm_multiply_before_upsampling; /* a 1x1 convolution meets an upsampled tensor's pixels once each */
+lm_pass lm_multiply_whole_blocks;      /* a thin transposed convolution becomes a 1x1 one and DepthToSpace */
 lm_pass lm_group_elementwise;          /* LM_OP_FUSED */
 
 /* Nodes that together mean what one node did. */

@@ -1,5 +1,33 @@
-/* A band of a depthwise layer, which is one call of its kernel. */
+/* A band of a depthwise layer: one call of its kernel, or one for each phase of its dilation. */
 #include "cpu/conv/band.h"
+
+/* Outputs that lie a dilation apart share their inputs as neighbours would without it, which kernels make use of. */
+static void run_row_phases(const lm_conv *conv, lm_depthwise layer) {
+    const int phases = conv->phases.y, rows = layer.rows, in_rows = layer.in_rows;
+    const int64_t in_row = layer.in_row, out_row = layer.out_row;
+    layer.in_row *= phases;
+    layer.out_row *= phases;
+    layer.dilation_h /= phases;
+    for (int phase = 0; phase < lm_min(phases, rows); phase++, layer.out += out_row) {
+        layer.rows = (int)lm_ceil_div(rows - phase, phases);
+        layer.in_rows = (int)lm_ceil_div(in_rows - phase, phases);
+        conv->depthwise(&layer);
+        layer.in += in_row - (layer.in + in_row >= layer.ring_end ? layer.ring_bytes : 0);
+    }
+}
+
+static void run_phases(const lm_conv *conv, lm_depthwise layer) {
+    const int phases = conv->phases.x, width = layer.width, in_columns = layer.in_columns;
+    const int64_t in_pixel = layer.in_pixel, out_pixel = layer.out_pixel;
+    layer.in_pixel *= phases;
+    layer.out_pixel *= phases;
+    layer.dilation_w /= phases;
+    for (int phase = 0; phase < phases; phase++, layer.in += in_pixel, layer.out += out_pixel) {
+        layer.width = (int)lm_ceil_div(width - phase, phases);
+        layer.in_columns = (int)lm_ceil_div(in_columns - phase, phases);
+        run_row_phases(conv, layer);
+    }
+}
 
 void lm_band_depthwise(const lm_band *band) {
     const lm_conv *conv = band->layer->conv;
@@ -40,7 +68,10 @@ void lm_band_depthwise(const lm_band *band) {
                               .zeros = conv->zeros};
     if (is_direct)
         depthwise.finish.to = band->sink->encoding;
-    conv->depthwise(&depthwise);
+    if (conv->phases.y * conv->phases.x > 1)
+        run_phases(conv, depthwise);
+    else
+        conv->depthwise(&depthwise);
     if (!is_direct)
         lm_deliver(band, all, LM_END_RESULTS, finished);
 }

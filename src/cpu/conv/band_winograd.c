@@ -117,7 +117,8 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
         if (products.finish.scale)
             products.finish.scale += at.channel;
         gemm.initial = NULL;
-        gemm.columns = (int)(padded / 4);
+        if (!lm_conv_is_narrow(layer->run->kernels, conv)) /* whole vectors are stored faster */
+            gemm.columns = (int)(padded / 4);
         multiply_points(layer, &gemm, &tap, &input, &products, (int)count, strip == layer->strips.first);
         transform_outputs(band, products, ending, tiles, at);
     }

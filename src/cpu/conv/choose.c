@@ -110,8 +110,9 @@ static double cycles_around(const lm_conv *conv, bool is_paired) {
 
 /* The columns that a kernel takes the time of. With one vector of them, the loads set the pace. */
 static double columns_paid(const candidates *list, const lm_conv *conv) {
-    const bool is_narrow = conv->gemm == &list->kernels->narrow_float || conv->gemm == &list->kernels->narrow_byte;
-    const int64_t unit = conv->lanes / (is_narrow ? 2 : 1), columns = lm_round_up(conv->problem.out_channels, unit);
+
+    const int64_t unit = conv->lanes / (lm_conv_is_narrow(list->kernels, conv) ? 2 : 1),
+                  columns = lm_round_up(conv->problem.out_channels, unit);
     const double paid = (double)(columns + (conv->weight_shift ? unit : 0));
     return columns > unit || conv->gemm->tile_lines ? paid
                                                     : paid * (lm_conv_is_paired(list->kernels, conv) ? 1.6 : 1.25);
@@ -165,7 +166,7 @@ static void list_float_ways(candidates *list, lamina_precision precision) {
         if (tile == 1 || suits_winograd(problem, 3, 1) ||
             (tile == 4 && (suits_winograd(problem, 3, 2) || suits_winograd(problem, 6, 2)))) {
             consider(list, &kernels->gemm_float, tile, 0);
-            if (problem->out_channels <= (tile == 1 ? LM_NARROW_COLUMNS : kernels->lanes))
+            if (problem->out_channels <= LM_NARROW_COLUMNS)
                 consider(list, &kernels->narrow_float, tile, 0);
             if (precision != LAMINA_PRECISION_STRICT)
                 consider(list, &kernels->paired_float, tile, 0);
@@ -218,20 +219,44 @@ static lamina_status choose_product(lm_planner *planner, const lm_conv_bounds *b
     return LAMINA_OK;
 }
 
+/* Each phase must be long enough for a kernel's tiles. */
+static int phases_along(const lm_conv_axis *axis) {
+    return axis->stride == 1 && axis->out >= 5 * axis->dilation ? (int)axis->dilation : 1;
+}
+
 /* Weights that do not fit int8 are cut into parts that do. */
 static void try_byte_depthwise(const lm_kernels *kernels, const lm_conv_bounds *bounds, lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
-    if (!kernels->byte_depthwise || !conv->is_tame)
-        return;
-    const int64_t parts = lm_max(
-        1, lm_max(lm_ceil_div(bounds->greatest_weight, INT8_MAX), lm_ceil_div(-bounds->least_weight, -INT8_MIN)));
-    if (lm_conv_span(&problem->y, 1) * lm_ceil_div(problem->x.kernel, 4) > LM_MAX_ZIPPED_WORDS)
+    const int64_t rows = (problem->y.kernel - 1) * (problem->y.dilation / conv->phases.y) + 1;
+    if (!kernels->byte_depthwise || !conv->is_tame ||
+        rows * lm_zipped_words((int)problem->x.kernel) > LM_MAX_ZIPPED_WORDS)
         return;
     conv->depthwise = kernels->byte_depthwise;
-    conv->weight_parts = (int)parts;
+    conv->phases.x = 1; /* it zips each pixel's taps afresh */
+    conv->weight_parts = (int)lm_max(
+        1, lm_max(lm_ceil_div(bounds->greatest_weight, INT8_MAX), lm_ceil_div(-bounds->least_weight, -INT8_MIN)));
     conv->operand.storage = LM_STORE_BYTE;
     conv->operand.flip = kernels->gemm_byte.flip;
     conv->cycles /= 2;
+}
+
+static void choose_depthwise(const lm_kernels *kernels, const lm_conv_bounds *bounds, lm_conv *conv) {
+    const lm_conv_problem *problem = &conv->problem;
+    const bool is_float = problem->arithmetic == LM_CONV_FLOAT;
+    conv->method = LM_CONV_DEPTHWISE;
+    conv->phases.y = phases_along(&problem->y);
+    conv->phases.x = phases_along(&problem->x);
+    const int64_t dilation = lm_min(conv->phases.y, conv->phases.x);
+    const bool is_3x3 = is_square(problem, 3, 1, dilation) || is_square(problem, 3, 2, 1);
+    conv->depthwise = is_float && kernels->depthwise_3x3 && is_3x3 ? kernels->depthwise_3x3 : kernels->depthwise;
+    conv->gemm = NULL;
+    conv->is_split = false;
+    conv->weight_shift = 0;
+    conv->tile = conv->pieces = 1;
+    conv->operand.storage = is_float ? LM_STORE_REAL : LM_STORE_CENTRED_FLOAT;
+    conv->cycles = problem->items * tile_count(conv) * lm_ceil_div(problem->groups, kernels->lanes) *
+                   (lm_conv_depth(problem) / 2 + 3);
+    try_byte_depthwise(kernels, bounds, conv);
 }
 
 lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
@@ -252,18 +277,7 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found) {
         *found = bounds.biased_sum <= INT32_MAX;
         return choose_product(planner, &bounds, conv);
     }
-    conv->method = LM_CONV_DEPTHWISE;
-    conv->gemm = NULL;
-    conv->depthwise = is_float && kernels->depthwise_3x3 && (is_square(problem, 3, 1, 1) || is_square(problem, 3, 2, 1))
-                          ? kernels->depthwise_3x3
-                          : kernels->depthwise;
-    conv->is_split = false;
-    conv->weight_shift = 0;
-    conv->tile = conv->pieces = 1;
-    conv->operand.storage = is_float ? LM_STORE_REAL : LM_STORE_CENTRED_FLOAT;
-    conv->cycles = problem->items * tile_count(conv) * lm_ceil_div(problem->groups, kernels->lanes) *
-                   (lm_conv_depth(problem) / 2 + 3);
-    try_byte_depthwise(kernels, &bounds, conv);
+    choose_depthwise(kernels, &bounds, conv);
     *found = bounds.biased_sum < INT64_C(1) << 32;
     return LAMINA_OK;
 }

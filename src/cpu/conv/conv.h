@@ -76,10 +76,13 @@ typedef struct lm_conv {
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
     int64_t *tap;
     int taps, words;
-    int pieces;               /* of a deep layer, each one tap, whose sums are added up in turn; else 1 */
-    int weight_shift;         /* taken from weights so that they fit int8; each row's sum then makes up for it */
-    bool is_tame;             /* its kernel can end integer sums as bytes */
-    bool reaches_sink;        /* a depthwise layer's kernel does */
+    int pieces;        /* of a deep layer, each one tap, whose sums are added up in turn; else 1 */
+    int weight_shift;  /* taken from weights so that they fit int8; each row's sum then makes up for it */
+    bool is_tame;      /* its kernel can end integer sums as bytes */
+    bool reaches_sink; /* a depthwise layer's kernel does */
+    struct {
+        int y, x;
+    } phases;                 /* of a depthwise layer: its dilation, where that is taken apart, else 1 */
     int merged, weight_parts; /* as in lm_depthwise */
     bool streams_weights;     /* they do not stay in the second cache */
     int64_t lookahead;        /* of a pipeline's streams, in bytes */
@@ -150,6 +153,10 @@ lamina_status lm_conv_choose(lm_planner *planner, lm_conv *conv, bool *found);
 
 static inline bool lm_conv_is_paired(const lm_kernels *kernels, const lm_conv *conv) {
     return conv->gemm == &kernels->paired_float || conv->gemm == &kernels->paired_short;
+}
+
+static inline bool lm_conv_is_narrow(const lm_kernels *kernels, const lm_conv *conv) {
+    return conv->gemm == &kernels->narrow_float || conv->gemm == &kernels->narrow_byte;
 }
 
 /* A 6x6 kernel at a stride of 2 is a 3x3 one on pixels of 2x2, which Winograd's method then takes as four times the

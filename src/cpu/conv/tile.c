@@ -104,7 +104,7 @@ static void size_window(const lm_planner *planner, lm_conv *conv, int layers, co
     const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 1 : problem->y.dilation * (problem->y.kernel - 1);
     const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
     /* Rows that a kernel does together. */
-    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? 2
+    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? (conv->phases.y > 1 ? 4 : 2) * conv->phases.y
                          : reach > conv->tile || !producer ? reach
                                                            : lm_max(reach, producer->tile);
     conv->band = lm_min(height, lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), unit));
@@ -158,9 +158,9 @@ static size_t lay_out_work(lm_conv *conv, size_t end) {
 static bool reads_in_place(const lm_kernels *kernels, const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     if (conv->method == LM_CONV_DEPTHWISE)
-        return conv->depthwise == kernels->depthwise_3x3 && problem->groups % conv->lanes == 0 &&
-               (problem->x.pad == 0 || problem->x.pad == 1) && (problem->y.pad == 0 || problem->y.pad == 1) &&
-               conv->input_view.stride[LM_CHANNEL] == sizeof(float) &&
+        return conv->depthwise == kernels->depthwise_3x3 && problem->x.dilation == 1 &&
+               problem->groups % conv->lanes == 0 && (problem->x.pad == 0 || problem->x.pad == 1) &&
+               (problem->y.pad == 0 || problem->y.pad == 1) && conv->input_view.stride[LM_CHANNEL] == sizeof(float) &&
                conv->input_view.stride[LM_PIXEL] >= 4 * problem->groups;
     return conv->method == LM_CONV_GEMM && lm_conv_is_pointwise(problem) && !conv->gemm->tile_lines &&
            !conv->is_split && conv->operand.storage == conv->input.storage && conv->operand.flip == conv->input.flip &&

@@ -99,17 +99,17 @@ static lm_tensor *new_bias(int channels) {
 
 typedef struct layer {
     int channels, groups, kernel[2], stride[2], dilation[2];
-    bool transposed;
+    bool transposed, is_unpadded;
 } layer;
 
 static layer square(int channels, int groups, int kernel, int stride) {
-    return (layer){channels, groups, {kernel, kernel}, {stride, stride}, {1, 1}, false};
+    return (layer){channels, groups, {kernel, kernel}, {stride, stride}, .dilation = {1, 1}};
 }
 
 static lm_tensor *convolve(lm_tensor *x, layer conv) {
     const int inputs = channels_of(x) / conv.groups, h = conv.kernel[0], w = conv.kernel[1];
-    int pad[4];
-    for (int axis = 0; axis < 2; axis++) {
+    int pad[4] = {0};
+    for (int axis = 0; axis < 2 && !conv.is_unpadded; axis++) {
         const int reach = (conv.kernel[axis] - 1) * conv.dilation[axis];
         const bool is_free = one_in(3) && x->shape.dim[axis + 2 - net.channels_last] > reach + 2;
         pad[axis] = is_free ? draw(0, reach + 1) : reach / 2;
@@ -261,6 +261,22 @@ LAYER_TEST(depthwise, 200, "depthwise") {
     check_layer(x, one_in(3) ? draw_geometry(channels, channels) : square(channels, channels, kernel, draw(1, 2)));
 }
 
+LAYER_TEST(dilated_depthwise, 60, "depthwise") {
+    lm_tensor *x = begin_image_net(1 + draw_channels(48), 10, 40);
+    layer conv = square(channels_of(x), channels_of(x), ONE_OF(3, 3, 5), 1);
+    conv.dilation[0] = draw(2, 4);
+    conv.dilation[1] = one_in(4) ? draw(1, 4) : conv.dilation[0];
+    check_layer(x, conv);
+}
+
+LAYER_TEST(thin_transposed, 40, "copy") {
+    lm_tensor *x = begin_image_net(draw_channels(40), 1, 10);
+    const int side = draw(2, 4);
+    layer conv = square(draw(1, 8), 1, side, side);
+    conv.transposed = conv.is_unpadded = true;
+    check_layer(x, conv);
+}
+
 LAYER_TEST(transposed, 60, "gemm") {
     const int groups = ONE_OF(1, 1, 1, 2, 8), inputs = groups == 8 ? 1 : draw_channels(64);
     lm_tensor *x = begin_image_net(groups * inputs, 1, 10);
@@ -333,12 +349,14 @@ LAYER_TEST(inverted_residuals, 70, "+depthwise") {
 }
 
 /* These take several bands, whatever the size of the cache. */
-LAYER_TEST(tall_images, 8, "gemm") {
+LAYER_TEST(tall_images, 12, "gemm") {
     const int channels = ONE_OF(3, 8, 16), height = draw(300, 400), width = draw(40, 70);
     net.channels_last = true;
     lm_tensor *x = begin_net(LM_SHAPE(1, height, width, channels));
     lm_tensor *y = convolve(x, square(32, 1, channels == 3 ? 3 : 1, 1));
-    check_net(net.arithmetic == HYBRID ? y : convolve(y, square(32, 32, 3, draw(1, 2))));
+    layer depthwise = square(32, 32, 3, draw(1, 2));
+    depthwise.dilation[0] = depthwise.dilation[1] = ONE_OF(1, 1, 3);
+    check_net(net.arithmetic == HYBRID ? y : convolve(y, depthwise));
 }
 
 LAYER_TEST(matrix_products, 100, "gemm") {
@@ -360,6 +378,8 @@ int main(void) {
         CHECKER_TEST(pointwise),
         CHECKER_TEST(grouped),
         CHECKER_TEST(depthwise),
+        CHECKER_TEST(dilated_depthwise),
+        CHECKER_TEST(thin_transposed),
         CHECKER_TEST(transposed),
         CHECKER_TEST(three_by_three),
         CHECKER_TEST(folded_stems),
