@@ -13,7 +13,8 @@ typedef struct lm_chain {
     lm_instruction *code;
     int length;
     size_t scratch_bytes;
-    int cycles; /* roughly, per eight elements */
+    bool has_bytes, has_only_bytes; /* among its instructions' results */
+    int cycles;                     /* roughly, per eight elements */
 } lm_chain;
 
 /* The nodes pass lm_cpu_can_chain, and the last gives the output. `first_input`, unless NULL, becomes operand 1. */

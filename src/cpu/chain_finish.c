@@ -140,4 +140,9 @@ void lm_chain_finish(lm_chain *chain) {
     merge_affine(chain);
     drop_unread(chain);
     assign_registers(chain);
+    chain->has_only_bytes = true;
+    EACH_INSTRUCTION(code, chain) {
+        chain->has_bytes |= code->size == 1;
+        chain->has_only_bytes &= code->size == 1 || code->opcode == LM_SCALAR;
+    }
 }

@@ -1,7 +1,7 @@
 #include "cpu/chain_code.h"
 
 /* Rows this long are worked on where they lie. Shorter ones are gathered, so that vectors are full. */
-enum { WIDE_COLUMNS = 48, TRANSPOSED_COLUMNS = 96, TRANSPOSED_BAND = 8 * TRANSPOSED_COLUMNS };
+enum { WIDE_COLUMNS = 48, WIDE_REPEAT = 32, TRANSPOSED_COLUMNS = 96, TRANSPOSED_BAND = 8 * TRANSPOSED_COLUMNS };
 
 typedef struct block {
     const lm_chain *chain;
@@ -19,7 +19,9 @@ static bool is_flat(const block *at, int64_t row_stride, int64_t size) {
 
 static bool is_usable(const block *at, lm_plane plane, int64_t size) {
     const bool fills_vectors = at->columns >= WIDE_COLUMNS || at->columns % (size == 1 ? 32 : 16) == 0;
-    return (at->columns == 1 || plane.column == size) && (is_flat(at, plane.row, size) || (fills_vectors && plane.row));
+    /* Bytes are made many vectors at a time, for which a row that repeats is better laid out in full. */
+    const bool goes_by_rows = fills_vectors && (plane.row || (!at->chain->has_bytes && at->columns >= WIDE_REPEAT));
+    return (at->columns == 1 || plane.column == size) && (is_flat(at, plane.row, size) || goes_by_rows);
 }
 
 static lm_rows load(const block *at, const lm_instruction *code, lm_rows spare) {
@@ -31,25 +33,17 @@ static lm_rows load(const block *at, const lm_instruction *code, lm_rows spare) 
     return spare;
 }
 
-static lm_floats floats_of(const block *at, int number, int64_t row) {
-    return (lm_floats){(const float *)(at->value[number].data + row * at->value[number].stride),
-                       lm_instruction_at(at->chain, number)->opcode == LM_SCALAR};
+static lm_floats floats_of(const block *at, int number) {
+    return (lm_floats){at->value[number], lm_instruction_at(at->chain, number)->opcode == LM_SCALAR};
 }
 
-/* With the kernels that take one row. */
-static void compute_rows(const block *at, const lm_instruction *code, lm_rows to, int64_t rows, int64_t count) {
-    const lm_kernels *kernels = at->kernels;
-    lm_rows from = at->value[code->in[LM_FIRST]];
-#define EACH_ROW for (int64_t row = 0; row < rows; row++, to.data += to.stride, from.data += from.stride)
-    switch (code->opcode) {
-    case LM_FROM_HALVES: EACH_ROW kernels->from_halves((float *)to.data, (const uint16_t *)from.data, count); break;
-    case LM_TO_HALVES: EACH_ROW kernels->to_halves((uint16_t *)to.data, (const float *)from.data, count); break;
-    default:
-        EACH_ROW kernels->binary(code->binary, (float *)to.data, floats_of(at, code->in[LM_FIRST], row),
-                                 floats_of(at, code->in[LM_SECOND], row), count);
-        break;
-    }
-#undef EACH_ROW
+static void convert_halves(const lm_kernels *kernels, lm_opcode opcode, lm_rows to, lm_rows from, int64_t rows,
+                           int64_t columns) {
+    for (; rows > 0; rows--, to.data += to.stride, from.data += from.stride)
+        if (opcode == LM_FROM_HALVES)
+            kernels->from_halves((float *)to.data, (const uint16_t *)from.data, columns);
+        else
+            kernels->to_halves((uint16_t *)to.data, (const float *)from.data, columns);
 }
 
 static void compute(const block *at, const lm_instruction *code, lm_rows to) {
@@ -72,8 +66,11 @@ static void compute(const block *at, const lm_instruction *code, lm_rows to) {
         affine.factor.rows = at->value[code->in[LM_SECOND]];
         affine.addend.rows = at->value[code->in[LM_ADDEND]];
         at->kernels->affine(&affine, to, rows, columns);
+    } else if (code->opcode == LM_BINARY) {
+        at->kernels->binary(code->binary, to, floats_of(at, code->in[LM_FIRST]), floats_of(at, code->in[LM_SECOND]),
+                            rows, columns);
     } else {
-        compute_rows(at, code, to, rows, columns);
+        convert_halves(at->kernels, code->opcode, to, at->value[code->in[LM_FIRST]], rows, columns);
     }
 }
 
@@ -142,8 +139,9 @@ void lm_chain_run(const lm_chain *chain, const lm_kernels *kernels, const lm_pla
         return;
     }
     const bool goes_down = rows > 1 && columns > TRANSPOSED_COLUMNS && transposes(chain, planes);
-    const int64_t width = lm_min(columns, goes_down ? TRANSPOSED_COLUMNS : LM_CHAIN_BLOCK),
-                  height = LM_CHAIN_BLOCK / width;
+    const int64_t elements = chain->has_only_bytes ? 4 * LM_CHAIN_BLOCK : LM_CHAIN_BLOCK;
+    const int64_t tile_width = chain->has_only_bytes ? 2 * TRANSPOSED_COLUMNS : TRANSPOSED_COLUMNS;
+    const int64_t width = lm_min(columns, goes_down ? tile_width : elements), height = elements / width;
     const int64_t band = goes_down ? TRANSPOSED_BAND : columns;
     at.height = height;
     for (int64_t start = 0; start < columns; start += band)

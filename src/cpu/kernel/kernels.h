@@ -243,9 +243,9 @@ typedef enum lm_binary {
     LM_BINARY_SUB,
 } lm_binary;
 
-/* Consecutive floats, or one that stands for all. */
+/* Rows of floats, or one float that stands for all, with a stride of 0. */
 typedef struct lm_floats {
-    const float *data;
+    lm_rows rows;
     bool is_scalar;
 } lm_floats;
 
@@ -359,7 +359,7 @@ typedef struct lm_kernels {
     void (*widen_range)(float range[2], lm_rows from, int64_t rows, int64_t columns);
     void (*lookup)(const uint8_t table[256], lm_rows to, lm_rows from, int64_t rows, int64_t columns);
     void (*unary)(lm_unary op, float alpha, float beta, lm_rows to, lm_rows from, int64_t rows, int64_t columns);
-    void (*binary)(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count);
+    void (*binary)(lm_binary op, lm_rows to, lm_floats a, lm_floats b, int64_t rows, int64_t columns);
     void (*affine)(const lm_affine *affine, lm_rows to, int64_t rows, int64_t columns);
     void (*from_halves)(float *to, const uint16_t *from, int64_t count);
     void (*to_halves)(uint16_t *to, const float *from, int64_t count);

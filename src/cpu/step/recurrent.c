@@ -14,7 +14,8 @@ typedef struct recurrent_step {
 } recurrent_step;
 
 static void combine(const lm_kernels *kernels, lm_binary op, float *to, const float *a, const float *b, int64_t count) {
-    kernels->binary(op, to, (lm_floats){a, false}, (lm_floats){b, false}, count);
+    kernels->binary(op, (lm_rows){(char *)to, 0}, (lm_floats){.rows.data = (char *)a},
+                    (lm_floats){.rows.data = (char *)b}, 1, count);
 }
 
 static void activate(const lm_kernels *kernels, lm_unary op, float *to, const float *from, int64_t count) {

@@ -410,14 +410,16 @@ static float binary_of(lm_binary op, float a, float b) {
 }
 
 KERNEL_TEST(binary_functions, 140) {
-    const int count = each_length(70), scalar = draw(0, 3);
-    const lm_floats a = {guarded_floats(scalar == 1 ? 1 : count, draw_special, -9, 9), scalar == 1};
-    const lm_floats b = {guarded_floats(scalar == 2 ? 1 : count, draw_special, -9, 9), scalar == 2};
+    const int rows = draw(1, 3), columns = each_length(70), count = rows * columns, scalar = draw(0, 3);
+    const float *a = guarded_floats(scalar == 1 ? 1 : count, draw_special, -9, 9);
+    const float *b = guarded_floats(scalar == 2 ? 1 : count, draw_special, -9, 9);
+    const lm_floats left = {{(char *)a, scalar == 1 ? 0 : 4 * columns}, scalar == 1};
+    const lm_floats right = {{(char *)b, scalar == 2 ? 0 : 4 * columns}, scalar == 2};
     float *to = guarded(4 * count);
     for (lm_binary op = 0; op <= LM_BINARY_SUB; op++) {
-        checked->binary(op, to, a, b, count);
+        checked->binary(op, (lm_rows){(char *)to, 4 * columns}, left, right, rows, columns);
         for (int i = 0; i < count; i++) {
-            const float x = a.data[a.is_scalar ? 0 : i], y = b.data[b.is_scalar ? 0 : i];
+            const float x = a[left.is_scalar ? 0 : i], y = b[right.is_scalar ? 0 : i];
             require(is_near(to[i], binary_of(op, x, y), 0), "function %d of %.9g and %.9g is %.9g", op, x, y, to[i]);
         }
     }

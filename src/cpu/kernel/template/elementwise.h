@@ -100,20 +100,29 @@ INLINE vfloat apply_binary(lm_binary op, vfloat a, vfloat b) {
     return a;
 }
 
-INLINE void binary_loop(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count) {
-    const vfloat scalar_a = v_splat(*a.data), scalar_b = v_splat(*b.data);
-    const float *next_a = a.is_scalar ? (const float *)&scalar_a : a.data;
-    const float *next_b = b.is_scalar ? (const float *)&scalar_b : b.data;
-    const int step_a = a.is_scalar ? 0 : LANES, step_b = b.is_scalar ? 0 : LANES;
-    _Pragma("GCC unroll 2") for (; count >= LANES; count -= LANES, to += LANES, next_a += step_a, next_b += step_b)
-        v_store(to, apply_binary(op, v_load(next_a), v_load(next_b)));
-    if (count)
-        v_store_part(to, apply_binary(op, v_load_part(next_a, 4 * count), v_load_part(next_b, 4 * count)), 4 * count);
+/* Its end is covered as unary_loop's is. A `step` is 4, or 0 along a scalar's vector. */
+INLINE void binary_loop(lm_binary op, char *to, const char *a, int64_t a_step, const char *b, int64_t b_step,
+                        int64_t count) {
+    if (count < LANES) {
+        v_store_part(to, apply_binary(op, v_load_part(a, 4 * count), v_load_part(b, 4 * count)), 4 * count);
+        return;
+    }
+    const int64_t end = count - LANES;
+    const vfloat last = apply_binary(op, v_load(a + end * a_step), v_load(b + end * b_step));
+    for (int64_t i = 0; i < end; i += LANES)
+        v_store(to + 4 * i, apply_binary(op, v_load(a + i * a_step), v_load(b + i * b_step)));
+    v_store(to + 4 * end, last);
 }
 
-static void binary(lm_binary op, float *to, lm_floats a, lm_floats b, int64_t count) {
+static void binary(lm_binary op, lm_rows to, lm_floats a, lm_floats b, int64_t rows, int64_t columns) {
+    const vfloat scalars[] = {v_broadcast(a.rows.data), v_broadcast(b.rows.data)};
+    const char *left = a.is_scalar ? (const char *)&scalars[0] : a.rows.data;
+    const char *right = b.is_scalar ? (const char *)&scalars[1] : b.rows.data;
 #define BINARY(name) \
-    case name: binary_loop(name, to, a, b, count); break
+    case name: \
+        for (; rows > 0; rows--, to.data += to.stride, left += a.rows.stride, right += b.rows.stride) \
+            binary_loop(name, to.data, left, a.is_scalar ? 0 : 4, right, b.is_scalar ? 0 : 4, columns); \
+        break
     switch (op) {
         BINARY(LM_BINARY_ADD);
         BINARY(LM_BINARY_DIV);
