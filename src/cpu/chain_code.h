@@ -46,10 +46,6 @@ static inline lm_instruction *lm_instruction_at(const lm_chain *chain, int numbe
     return &chain->code[number - 1];
 }
 
-static inline bool lm_is_byte(const lm_tensor *tensor) {
-    return tensor->type == LAMINA_INT8 || tensor->type == LAMINA_UINT8;
-}
-
 static inline bool lm_is_scalar(const lm_tensor *tensor) {
     return tensor && tensor->data && lm_tensor_count(tensor) == 1;
 }

@@ -2,9 +2,11 @@
 
 #include "base/machine.h"
 
+const lm_encoding lm_reals = {.storage = LM_STORE_REAL, .scale = 1};
+
 lm_encoding lm_encoding_of(const lm_tensor *tensor) {
     if (tensor->type == LAMINA_FLOAT32)
-        return (lm_encoding){.storage = LM_STORE_REAL, .scale = 1};
+        return lm_reals;
     const uint8_t flip = tensor->type == LAMINA_INT8 ? 0x80 : 0;
     const lm_quant *quant = &tensor->quant;
     return (lm_encoding){LM_STORE_BYTE, flip, flip + (quant->count ? quant->zero[0] : 0),
@@ -24,7 +26,7 @@ lm_finish lm_finish_of(const lm_node *node) {
 }
 
 bool lm_has_kernel_encoding(const lm_tensor *tensor) {
-    if (tensor->type != LAMINA_INT8 && tensor->type != LAMINA_UINT8)
+    if (!lm_is_byte(tensor))
         return tensor->type == LAMINA_FLOAT32;
     return tensor->quant.count == 1 && tensor->quant.zero[0] >= lm_type_min(tensor->type) &&
            tensor->quant.zero[0] <= lm_type_max(tensor->type);

@@ -67,6 +67,7 @@ lm_step_builder lm_plan_joined, lm_plan_elementwise, lm_plan_conv, lm_plan_pool,
 
 /* ---- For the planner's own files ---- */
 
+extern const lm_encoding lm_reals;
 /* How kernels see a float32 or 8-bit tensor. Plain integers have a scale of 1. */
 lm_encoding lm_encoding_of(const lm_tensor *tensor);
 /* The encoding and bounds of a node's output. */

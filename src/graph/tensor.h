@@ -53,6 +53,10 @@ typedef struct lm_shape_text {
 /* "1x3x224x224", with "?" for what is unknown. Use as lm_shape_format(&shape).text inside one call. */
 lm_shape_text lm_shape_format(const lamina_shape *shape);
 
+static inline bool lm_is_byte(const lm_tensor *tensor) {
+    return tensor->type == LAMINA_INT8 || tensor->type == LAMINA_UINT8;
+}
+
 int64_t lm_tensor_count(const lm_tensor *tensor);
 size_t lm_tensor_bytes(const lm_tensor *tensor);
 /* Points `data` at memory for the tensor's type and shape, not zeroed. */

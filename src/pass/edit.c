@@ -1,3 +1,6 @@
+/* The edits and questions that passes share. */
+#include <string.h>
+
 #include "pass/passes.h"
 
 lamina_status lm_add_twin(lm_graph *graph, const lm_tensor *like, const lm_tensor *encoding, lm_tensor **twin) {
@@ -59,6 +62,22 @@ lamina_status lm_set_pads(lm_graph *graph, lm_node *node, const int64_t *pads, i
 bool lm_is_unary(const lm_node *node) {
     return lm_node_is(node, LM_OP_ELEMENTWISE) && node->input_count == 1 && lm_node_is_static(node) &&
            !node->input[0]->data && node->input[0]->quant.count <= 1 && node->output[0]->quant.count <= 1;
+}
+
+bool lm_moves_first_input_only(const lm_node *node) {
+    switch (node->op) {
+    case LM_OP_TRANSPOSE:
+    case LM_OP_GATHER:
+    case LM_OP_DEPTH_TO_SPACE:
+    case LM_OP_SPACE_TO_DEPTH:
+    case LM_OP_EXPAND:
+    case LM_OP_TILE: return true;
+    case LM_OP_MAX_POOL: return !lm_output_of(node, 1);
+    case LM_OP_RESIZE:
+        return strcmp(lm_attr_string(node, "mode", "nearest"), "nearest") == 0 &&
+               strcmp(lm_attr_string(node, "coordinate_transformation_mode", ""), "tf_crop_and_resize") != 0;
+    default: return lm_node_is(node, LM_OP_RESHAPES) || lm_op_row_of(node->op)->slice;
+    }
 }
 
 bool lm_is_plain_float(const lm_tensor *tensor) {

@@ -1,7 +1,6 @@
 /* Moves quantisation from operators' inputs onto tensors. A Cast to the same type joins a tensor of plain integers to
  * its quantised twin; it costs nothing, and a pair of them cancels. */
 #include <math.h>
-#include <string.h>
 
 #include "pass/passes.h"
 
@@ -132,22 +131,6 @@ lamina_status lm_expand_quantisation(lm_graph *graph, lm_node *node, lm_expansio
     case LM_OP_DEQUANTIZE_LINEAR: return expand_dequantize(graph, node, expansion);
     case LM_OP_QLINEAR: return expand_qlinear(graph, node, expansion);
     default: return LAMINA_OK;
-    }
-}
-
-bool lm_moves_first_input_only(const lm_node *node) {
-    switch (node->op) {
-    case LM_OP_TRANSPOSE:
-    case LM_OP_GATHER:
-    case LM_OP_DEPTH_TO_SPACE:
-    case LM_OP_SPACE_TO_DEPTH:
-    case LM_OP_EXPAND:
-    case LM_OP_TILE: return true;
-    case LM_OP_MAX_POOL: return !lm_output_of(node, 1);
-    case LM_OP_RESIZE:
-        return strcmp(lm_attr_string(node, "mode", "nearest"), "nearest") == 0 &&
-               strcmp(lm_attr_string(node, "coordinate_transformation_mode", ""), "tf_crop_and_resize") != 0;
-    default: return lm_node_is(node, LM_OP_RESHAPES) || lm_op_row_of(node->op)->slice;
     }
 }
 

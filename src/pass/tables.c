@@ -20,12 +20,8 @@ typedef struct builder {
     uint8_t identity[ENTRIES];
 } builder;
 
-static bool is_byte(const lm_tensor *tensor) {
-    return tensor->type == LAMINA_INT8 || tensor->type == LAMINA_UINT8;
-}
-
 static derivation derivation_of(builder *state, lm_tensor *tensor) {
-    if (state->derived[tensor->id].root || !is_byte(tensor))
+    if (state->derived[tensor->id].root || !lm_is_byte(tensor))
         return state->derived[tensor->id];
     return (derivation){tensor, state->identity};
 }
@@ -109,9 +105,9 @@ static lamina_status build(builder *state, lamina_fuse fuse) {
         if (!from.root)
             continue;
         const lm_tensor *output = node->output[0];
-        if (is_byte(output))
+        if (lm_is_byte(output))
             LM_TRY(become_table(state, node, from));
-        if (!is_byte(output) || (fuse != LAMINA_FUSE_NONE && !is_kept(state, output)))
+        if (!lm_is_byte(output) || (fuse != LAMINA_FUSE_NONE && !is_kept(state, output)))
             state->derived[output->id] = from;
     }
     return LAMINA_OK;

@@ -249,6 +249,7 @@ def test_recurrence(op, gates, more, direction):
         check(graph, *y, kernel="recurrent")
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # signalling NaNs
 def test_every_float16_converts_exactly():
     halves = np.arange(65535, dtype=np.uint16).view(np.float16)
     finite = np.sort(halves[np.isfinite(halves)].astype(np.float32))

@@ -43,8 +43,6 @@ static bool is_in_place(const lines_step *step, const side *which, const block *
            (which == &step->in || !gives_places(step));
 }
 
-static const lm_encoding reals = {.storage = LM_STORE_REAL, .scale = 1};
-
 /* Whether a conversion can take the block where it lies. */
 static bool has_byte_rows(const block *b) {
     return b->memory.column == 1 && b->columns == b->pitch &&
@@ -53,8 +51,8 @@ static bool has_byte_rows(const block *b) {
 
 static void load(const side *in, const lm_kernels *kernels, const block *b, char *tile, char *spare) {
     if (in->size == 1 && has_byte_rows(b)) {
-        kernels->convert(&reals, (lm_rows){tile, 4 * b->pitch}, &in->encoding, (lm_rows){b->memory.data, b->memory.row},
-                         b->rows, b->columns);
+        kernels->convert(&lm_reals, (lm_rows){tile, 4 * b->pitch}, &in->encoding,
+                         (lm_rows){b->memory.data, b->memory.row}, b->rows, b->columns);
         return;
     }
     char *stored = in->size == 1 ? spare : tile;
@@ -62,7 +60,7 @@ static void load(const side *in, const lm_kernels *kernels, const block *b, char
         memset(stored, 0, (size_t)(b->rows * b->pitch * in->size));
     lm_move_plane(kernels, (lm_plane){stored, b->pitch * in->size, in->size}, b->memory, b->rows, b->columns, in->size);
     if (in->size == 1)
-        kernels->convert(&reals, (lm_rows){tile, 0}, &in->encoding, (lm_rows){stored, 0}, 1, b->rows * b->pitch);
+        kernels->convert(&lm_reals, (lm_rows){tile, 0}, &in->encoding, (lm_rows){stored, 0}, 1, b->rows * b->pitch);
 }
 
 static void store(const lines_step *step, const lm_kernels *kernels, const block *b, char *tile, char *spare) {
@@ -74,11 +72,11 @@ static void store(const lines_step *step, const lm_kernels *kernels, const block
         for (int64_t i = 0; i < count && size == 4; i++)
             ((int32_t *)stored)[i] = (int32_t)((const float *)tile)[i];
     } else if (size == 1 && has_byte_rows(b)) {
-        kernels->convert(&step->out.encoding, (lm_rows){b->memory.data, b->memory.row}, &reals,
+        kernels->convert(&step->out.encoding, (lm_rows){b->memory.data, b->memory.row}, &lm_reals,
                          (lm_rows){tile, 4 * b->pitch}, b->rows, b->columns);
         return;
     } else if (size == 1) {
-        kernels->convert(&step->out.encoding, (lm_rows){stored, 0}, &reals, (lm_rows){tile, 0}, 1, count);
+        kernels->convert(&step->out.encoding, (lm_rows){stored, 0}, &lm_reals, (lm_rows){tile, 0}, 1, count);
     } else {
         stored = tile;
     }
@@ -189,7 +187,7 @@ static lamina_status parameter_of(lm_planner *planner, const lm_node *node, int 
 
 static side side_of(const lm_tensor *tensor, int64_t length) {
     const int64_t size = (int64_t)lamina_type_size(tensor->type);
-    return (side){size == 1 ? lm_encoding_of(tensor) : reals, size, length, size};
+    return (side){size == 1 ? lm_encoding_of(tensor) : lm_reals, size, length, size};
 }
 
 static lamina_status connect(lm_planner *planner, const lm_node *node, const lm_span *span, lines_step *step) {

@@ -94,7 +94,7 @@ static void to_image(const lm_window *window, lm_view *view) {
 static bool describe_maximum(const lm_node *node, pool_step *step) {
     const lm_tensor *input = node->input[0], *output = node->output[0];
     const bool is_float = input->type == LAMINA_FLOAT32;
-    const bool is_byte = (input->type == LAMINA_UINT8 || input->type == LAMINA_INT8) && input->quant.count <= 1;
+    const bool is_byte = lm_is_byte(input) && input->quant.count <= 1;
     if (lm_output_of(node, 1) || !lm_tensor_same_encoding(input, output) ||
         !(is_float || (is_byte && !lm_has_clamp(node))))
         return false;

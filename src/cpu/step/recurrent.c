@@ -125,7 +125,9 @@ static lamina_status pack(lm_planner *planner, const lm_node *node, int64_t dire
     const int64_t columns = weights->shape.dim[1], words = weights->shape.dim[2],
                   bytes = lm_panels_bytes(kernels, words, columns);
     const lm_plane matrix = {(char *)weights->data + 4 * direction * columns * words, 4, 4 * words};
-    const int64_t layout[] = {node->op, columns, words, kernels->lanes, kernels->gemm_float.panel_vectors};
+    const lm_gemm_kernel *gemm = &kernels->gemm_float;
+    const int64_t layout[] = {node->op,          columns,         words, kernels->lanes, gemm->panel_vectors,
+                              gemm->max_vectors, gemm->turn_bytes};
     const uint64_t key = lm_hash(lm_hash(0, layout, sizeof layout), matrix.data, (size_t)(4 * columns * words));
     float *initial;
     char *panels = lm_weight_store_get(planner->cpu->weights, key);
@@ -134,7 +136,7 @@ static lamina_status pack(lm_planner *planner, const lm_node *node, int64_t dire
         initial[i] = lm_tensor_real(bias, (2 * direction + which) * columns + i);
     if (!panels) {
         LM_TRY(lm_weight_store_reserve(planner->cpu->weights, (size_t)bytes, &panels));
-        lm_pack_panels(kernels, &kernels->gemm_float, panels, matrix, words, columns);
+        lm_pack_panels(kernels, gemm, panels, matrix, words, columns);
         LM_TRY(lm_weight_store_put(planner->cpu->weights, key, panels));
     }
     planner->layout.record.weight_bytes += bytes;

@@ -15,11 +15,9 @@ typedef struct resize_step {
     int64_t in[IMAGE_RANK], out[IMAGE_RANK];
     lm_resize_axis y, x; /* the indices of `x` are byte offsets in a row of floats */
     int64_t row_bytes;
-    int64_t
-        plane_stride; /* not 0 where channels leave their pixels for planes, once a row is resized along its length */
+    /* Not 0 where channels leave their pixels for planes, once a row is resized along its length. */
+    int64_t plane_stride;
 } resize_step;
-
-static const lm_encoding reals = {.storage = LM_STORE_REAL, .scale = 1};
 
 static char *row_of(const lm_step_run *run, const lm_view *view, int64_t planes, int64_t image, int64_t y) {
     return lm_view_data(run, view) + image / planes * view->stride[ITEM] + image % planes * view->stride[PLANE] +
@@ -28,7 +26,7 @@ static char *row_of(const lm_step_run *run, const lm_view *view, int64_t planes,
 
 static void widen_row(const resize_step *step, const lm_step_run *run, char *from, char *staged, char *to) {
     const int64_t channels = step->in[CHANNEL];
-    run->kernels->convert(&reals, (lm_rows){staged, 4 * channels}, &step->from,
+    run->kernels->convert(&lm_reals, (lm_rows){staged, 4 * channels}, &step->from,
                           (lm_rows){from, step->input.stride[PIXEL]}, step->in[PIXEL], channels);
     char *wide = step->plane_stride ? staged + step->row_bytes : to;
     run->kernels->blend(&(lm_blend){staged, step->x.index, step->x.weight, step->x.taps}, (lm_rows){wide, 4 * channels},

@@ -126,8 +126,18 @@ INLINE void blend_rows(int taps, lm_blend how, lm_rows to, int64_t rows, int64_t
     }
 }
 
+/* The few channels of a mask or a photo. Whole vectors would cross cache lines at every pixel. */
+static void blend_narrow_rows(lm_blend how, lm_rows to, int64_t rows) {
+    typedef float four __attribute__((vector_size(16), aligned(1), may_alias));
+    _Pragma("GCC unroll 2") for (int64_t r = 0; r < rows; r++, to.data += to.stride) * (four *)to.data =
+        how.weight[2 * r] * *(const four *)(how.from + how.offset[2 * r]) +
+        how.weight[2 * r + 1] * *(const four *)(how.from + how.offset[2 * r + 1]);
+}
+
 static void blend(const lm_blend *how, lm_rows to, int64_t rows, int64_t columns) {
-    if (how->taps == 2)
+    if (how->taps == 2 && columns > 0 && columns <= 4)
+        blend_narrow_rows(*how, to, rows);
+    else if (how->taps == 2)
         blend_rows(2, *how, to, rows, columns);
     else if (how->taps > 0)
         blend_rows(how->taps, *how, to, rows, columns);
