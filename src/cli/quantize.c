@@ -5,7 +5,7 @@
 
 static const char *const heads[] = {[LM_HEAD_AUTO] = "auto", [LM_HEAD_FLOAT] = "float", [LM_HEAD_INT8] = "int8", NULL};
 static const char *const ports[] = {
-    [LM_PORTS_FLOAT] = "float", [LM_PORTS_INT8] = "int8", [LM_PORTS_UINT8] = "uint8", NULL};
+    [LM_PORTS_AUTO] = "auto", [LM_PORTS_FLOAT] = "float", [LM_PORTS_INT8] = "int8", [LM_PORTS_UINT8] = "uint8", NULL};
 
 static const cli_flag flags[] = {
     {"calib", "DIR", "typical photos or .npy files; NAME=DIR for each of several inputs", CLI_LIST, AT(calibration)},

@@ -1,5 +1,7 @@
 #include "graph/uses.h"
 
+#include "graph/op.h"
+
 lamina_status lm_uses_find(const lm_graph *graph, lm_arena *arena, lm_uses *uses) {
     LM_NEW(arena, uses->first, graph->tensor_count + 1);
     LM_NEW(arena, uses->is_output, graph->tensor_count);
@@ -16,5 +18,25 @@ lamina_status lm_uses_find(const lm_graph *graph, lm_arena *arena, lm_uses *uses
         for (int i = 0; i < graph->nodes[n]->input_count; i++)
             if (graph->nodes[n]->input[i])
                 uses->reader[--uses->first[graph->nodes[n]->input[i]->id]] = graph->nodes[n];
+    return LAMINA_OK;
+}
+
+void lm_mark_dependents(const lm_graph *graph, bool *marks) {
+    for (int n = 0; n < graph->node_count; n++) {
+        const lm_node *node = graph->nodes[n];
+        bool depends = false;
+        for (int i = 0; i < node->input_count && !lm_node_is(node, LM_OP_READS_SHAPE); i++)
+            depends |= node->input[i] && marks[node->input[i]->id];
+        for (int i = 0; i < node->output_count; i++)
+            if (node->output[i])
+                marks[node->output[i]->id] |= depends;
+    }
+}
+
+lamina_status lm_find_varying(const lm_graph *graph, lm_arena *arena, bool **varies) {
+    LM_NEW(arena, *varies, graph->tensor_count);
+    for (int i = 0; i < graph->input_count; i++)
+        (*varies)[graph->inputs[i]->id] = true;
+    lm_mark_dependents(graph, *varies);
     return LAMINA_OK;
 }

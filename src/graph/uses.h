@@ -11,6 +11,11 @@ typedef struct lm_uses {
 
 lamina_status lm_uses_find(const lm_graph *graph, lm_arena *arena, lm_uses *uses);
 
+/* Given marks by tensor id, also marks whatever is computed from the values, not just the shapes, of those tensors. */
+void lm_mark_dependents(const lm_graph *graph, bool *marks);
+/* What depends on the values of the graph's inputs. */
+lamina_status lm_find_varying(const lm_graph *graph, lm_arena *arena, bool **varies);
+
 static inline int lm_reader_count(const lm_uses *uses, const lm_tensor *tensor) {
     return uses->first[tensor->id + 1] - uses->first[tensor->id];
 }

@@ -7,8 +7,7 @@ typedef struct tally {
 } tally;
 
 static bool goes_along(const lm_network *network, tally around) {
-    const bool integer_only = network->graph->format == LM_FORMAT_TFLITE || network->rules.head == LM_HEAD_INT8;
-    return !around.others || (integer_only && around.int8);
+    return !around.others || (lm_is_integer_only(network) && around.int8);
 }
 
 static void count(tally *around, bool is_int8) {

@@ -154,11 +154,11 @@ static lamina_status gather_histograms(calibrator *self) {
         const lm_tensor *tensor = graph->tensors[id];
         const bool known = is_fixed(self, tensor) && graph->tensors[lm_set_of(self->parent, id)]->producer;
         self->observed[id] = network->facts[id].varies && tensor->type == LAMINA_FLOAT32 && !known &&
-                             (is_used(network, tensor) || !tensor->producer);
+                             !network->facts[id].is_unrounded && (is_used(network, tensor) || !tensor->producer);
         if (self->observed[id])
             LM_NEW(&self->arena, self->histograms[id], 1);
     }
-    return lm_network_observe(network, self->observed, network->samples->count, "calibrating", count_values, self);
+    return lm_network_observe(network, self->observed, "calibrating", count_values, self);
 }
 
 /* Whether only joins that keep the tensor's encoding read it, so that its values are counted again after them. */

@@ -11,7 +11,7 @@ typedef struct lm_strand {
     bool wanted, settled;
     float share;  /* the most that one of them takes of its tensor's range */
     float factor; /* what they are divided by, once settled */
-    double gain;  /* the sum of the squares of the weights that read it */
+    double gain;  /* what noise of unit power at one place adds to its readers' results, as a share of their power */
 } lm_strand;
 
 typedef struct lm_channel_span {

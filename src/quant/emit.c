@@ -81,7 +81,8 @@ static lamina_status connect_inputs(emitter *self, const lm_node *original, lm_n
         const int id = (*input)->id;
         if (self->of[id].is_passed_on || lm_node_is(node, LM_OP_READS_SHAPE))
             *input = self->of[id].made;
-        else if (!is_int8 || !lm_is_operand(self->network, original, i))
+        else if (!is_int8 || !lm_is_operand(self->network, original, i) ||
+                 self->network->facts[original->input[0]->id].is_unrounded)
             LM_TRY(as_real(self, input));
         else if ((*input)->data)
             LM_TRY(constant_as_int8(self, input, shared));
@@ -126,6 +127,8 @@ static bool gives_real_result(emitter *self, const lm_node *original) {
     const lm_network *network = self->network;
     const lm_tensor *result = original->output[0];
     const lm_node *reader = lm_sole_reader(&network->uses, result);
+    if (network->facts[result->id].is_unrounded)
+        return self->of[result->id].is_passed_on = true;
     if (network->graph->format == LM_FORMAT_TFLITE || !(lm_node_is(original, LM_OP_SUMS) || original->op == LM_OP_ADD))
         return false;
     if (reader && (reader->op == LM_OP_RELU || reader->op == LM_OP_CLIP) && self->is_int8[reader->output[0]->id])
@@ -139,9 +142,8 @@ static bool gives_real_result(emitter *self, const lm_node *original) {
 }
 
 static lamina_type port_type(const emitter *self) {
-    static const lamina_type types[] = {
-        [LM_PORTS_FLOAT] = LAMINA_FLOAT32, [LM_PORTS_INT8] = LAMINA_INT8, [LM_PORTS_UINT8] = LAMINA_UINT8};
-    return types[self->only ? LM_PORTS_FLOAT : self->network->rules.ports];
+    const lm_quant_ports ports = self->only ? LM_PORTS_FLOAT : self->network->rules.ports;
+    return ports == LM_PORTS_INT8 ? LAMINA_INT8 : ports == LM_PORTS_UINT8 ? LAMINA_UINT8 : LAMINA_FLOAT32;
 }
 
 static lamina_status encode_port(emitter *self, lm_tensor *port) {

@@ -37,26 +37,17 @@ static lamina_status start(fitter *self, const bool *is_int8) {
         LM_TRY(lm_stepper_open(&self->steppers[model], self->graphs[model], held, network->session));
     for (int sample = 0; sample < held; sample++) {
         const lamina_tensor *inputs;
-        const int spread = (int)((int64_t)sample * network->samples->count / held);
-        LM_TRY(network->samples->read(network->samples->context, spread, &inputs));
+        LM_TRY(lm_network_read(network, sample, held, &inputs));
         for (int model = 0; model < MODELS; model++)
             LM_TRY(lm_stepper_feed(&self->steppers[model], sample, inputs));
     }
     return LAMINA_OK;
 }
 
-/* The layer's twin in a graph: the node that has its weights. */
-static lm_node *node_in(const lm_stepper *stepper, const lm_weighted *layer) {
-    lm_node *const *node = stepper->graph->nodes + stepper->done;
-    while (!lm_input(*node, 1) || (*node)->input[1]->id != layer->node->input[1]->id)
-        node++;
-    return *node;
-}
-
 static lamina_status fit_layer(fitter *self, lm_weighted *layer) {
     lm_node *nodes[MODELS];
     for (int model = 0; model < MODELS; model++) {
-        nodes[model] = node_in(&self->steppers[model], layer);
+        nodes[model] = lm_stepper_find(&self->steppers[model], layer);
         LM_TRY(lm_stepper_advance(&self->steppers[model], nodes[model]));
     }
     lm_patches patches = {layer, self->steppers[REAL].values[nodes[REAL]->input[0]->id],

@@ -30,6 +30,16 @@ bool lm_gate_of(const lm_network *network, const lm_node *node, lm_gate *gate) {
     return false;
 }
 
+bool lm_gate_can_skip_rounding(const lm_network *network, const lm_gate *gate) {
+    return !lm_is_integer_only(network) && network->facts[gate->input->id].layer;
+}
+
+void lm_gate_skip_rounding(lm_network *network, const lm_gate *gate) {
+    network->facts[gate->input->id].is_unrounded = true;
+    if (gate->opener)
+        network->facts[gate->opener->output[0]->id].is_unrounded = true;
+}
+
 /* Appends a node whose result is like the gate's input. */
 static lamina_status add_node(lm_network *network, const lm_gate *gate, const char *suffix, lm_op op,
                               lm_tensor *const *inputs, int count, lm_node **node) {
@@ -75,4 +85,20 @@ lamina_status lm_gate_unscale(lm_network *network, const lm_gate *gate, int chan
     product->op = LM_OP_MUL;
     product->source_op = lm_op_name(LM_OP_MUL);
     return lm_node_set_input(product, graph->arena, 1, opener->output[0]);
+}
+
+lamina_status lm_gate_scale_result(lm_network *network, const lm_gate *gate, int channel_axis, const float *factors) {
+    lm_graph *graph = network->graph;
+    lm_tensor *result = gate->product->output[0], *unscaled, *constant;
+    lm_node *scale;
+    LM_TRY(add_factors(network, result, channel_axis, factors, &constant));
+    for (int64_t c = 0; c < lm_tensor_count(constant); c++)
+        ((float *)constant->data)[c] = 1 / factors[c];
+    LM_TRY(lm_add_variant(graph, result, "unscaled", &unscaled));
+    network->facts[unscaled->id] = network->facts[result->id];
+    network->facts[unscaled->id].is_unrounded = true;
+    (gate->product->output[0] = unscaled)->producer = gate->product;
+    LM_TRY(lm_node_create(graph->arena, constant->name, LM_OP_MUL, (lm_tensor *[]){unscaled, constant}, 2, &result, 1,
+                          &scale));
+    return lm_graph_add_node(graph, scale);
 }

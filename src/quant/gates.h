@@ -14,5 +14,11 @@ typedef struct lm_gate {
 /* Whether the node is part of such an activation, which alone reads its input. */
 bool lm_gate_of(const lm_network *network, const lm_node *node, lm_gate *gate);
 
-/* Multiplies what the gate sees by a factor for each channel. New nodes are appended to the graph's order. */
+/* Whether it may take its layer's sums as they are, and so round once where it would round two or three times. */
+bool lm_gate_can_skip_rounding(const lm_network *network, const lm_gate *gate);
+void lm_gate_skip_rounding(lm_network *network, const lm_gate *gate);
+
+/* These take a factor for each channel, and append nodes to the graph's order. The first goes before the activation,
+ * and multiplies what the gate sees. The second goes after one that skips rounding, and divides its result. */
 lamina_status lm_gate_unscale(lm_network *network, const lm_gate *gate, int channel_axis, const float *factors);
+lamina_status lm_gate_scale_result(lm_network *network, const lm_gate *gate, int channel_axis, const float *factors);

@@ -7,6 +7,7 @@
 
 /* A bin is a float's exponent and the first bits of its fraction. The bins span 2^-24 to 2^24. */
 enum { DROPPED_BITS = 18, FIRST_BIN = (127 - LM_OCTAVES / 2) * LM_BINS_PER_OCTAVE, INFINITE_BITS = 0x7f800000 };
+enum { PREFIXES = 1 << (31 - DROPPED_BITS), LANES = 16 };
 enum { SEARCHED_BINS = 8 * LM_BINS_PER_OCTAVE };
 
 static uint32_t bits_of(float value) {
@@ -29,18 +30,50 @@ float lm_bin_centre(int bin) {
     return bin ? float_of((uint32_t)(bin + FIRST_BIN) << DROPPED_BITS | 1U << (DROPPED_BITS - 1)) : 0;
 }
 
-void lm_histogram_add(lm_histogram *self, const float *values, int64_t count) {
-    float low = -self->reach[LM_NEGATIVE], high = self->reach[LM_POSITIVE];
-    for (int64_t i = 0; i < count; i++) {
-        const uint32_t bits = bits_of(values[i]), magnitude = bits & INT32_MAX;
-        if (magnitude >= INFINITE_BITS)
-            continue;
-        self->count[bits >> 31][bin_of(magnitude)]++;
-        low = values[i] < low ? values[i] : low;
-        high = values[i] > high ? values[i] : high;
+static void add_one(lm_histogram *self, float value) {
+    const uint32_t bits = bits_of(value), magnitude = bits & INT32_MAX;
+    if (magnitude >= INFINITE_BITS)
+        return;
+    self->count[bits >> 31][bin_of(magnitude)]++;
+    self->reach[bits >> 31] = float_of((uint32_t)lm_max(magnitude, bits_of(self->reach[bits >> 31])));
+}
+
+/* Tallies finite values by their leading bits, which takes no test, and only then sorts the tallies into bins. */
+static void add_many(lm_histogram *self, const float *values, int64_t count) {
+    uint32_t tally[2 * PREFIXES] = {0};
+    float low[LANES] = {0}, high[LANES] = {0};
+    for (const float *next = values; next < values + count; next += LANES) {
+        for (int i = 0; i < LANES; i++) {
+            low[i] = next[i] < low[i] ? next[i] : low[i];
+            high[i] = next[i] > high[i] ? next[i] : high[i];
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            tally[bits_of(next[i]) >> DROPPED_BITS]++;
     }
-    self->reach[LM_NEGATIVE] = fabsf(low);
-    self->reach[LM_POSITIVE] = high;
+    bool finite = true;
+    for (int i = 0; i < LANES; i++)
+        finite &= isfinite(high[i]) && isfinite(low[i]);
+    for (int64_t i = 0; i < count && !finite; i++)
+        add_one(self, values[i]);
+    for (int i = 0; i < LANES && finite; i++) {
+        self->reach[LM_NEGATIVE] = fmaxf(self->reach[LM_NEGATIVE], fabsf(low[i]));
+        self->reach[LM_POSITIVE] = fmaxf(self->reach[LM_POSITIVE], high[i]);
+    }
+    for (int side = 0; side < LM_SIDES && finite; side++)
+        for (uint32_t prefix = 0; prefix < INFINITE_BITS >> DROPPED_BITS; prefix++)
+            self->count[side][bin_of(prefix << DROPPED_BITS)] += tally[side * PREFIXES + prefix];
+}
+
+void lm_histogram_add(lm_histogram *self, const float *values, int64_t count) {
+    while (count >= 4 * PREFIXES) {
+        const int64_t taken = lm_min(count, INT32_MAX) / LANES * LANES;
+        add_many(self, values, taken);
+        values += taken;
+        count -= taken;
+    }
+    for (int64_t i = 0; i < count; i++)
+        add_one(self, values[i]);
 }
 
 /* Over bins that lie far enough apart for float32 to show it. */

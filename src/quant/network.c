@@ -25,6 +25,10 @@ bool lm_is_operand(const lm_network *self, const lm_node *node, int index) {
     return node->op != LM_OP_PAD || index == 0 || self->graph->format == LM_FORMAT_TFLITE;
 }
 
+bool lm_is_integer_only(const lm_network *self) {
+    return self->rules.integer_only || self->rules.head == LM_HEAD_INT8 || self->graph->format == LM_FORMAT_TFLITE;
+}
+
 bool lm_only_moves(const lm_network *self, const lm_node *node) {
     if (!node || !lm_facts_of(self, node)->form.keeps_encoding || lm_joins(node) ||
         !(lm_node_is(node, LM_OP_MOVES) || node->op == LM_OP_RESIZE))
@@ -41,6 +45,10 @@ lm_affine lm_affine_of(float low, float high, bool symmetric) {
         lm_dynamic_range(low, high, &affine.scale, &affine.zero);
     return affine.scale > FLT_EPSILON * FLT_EPSILON ? (lm_affine){affine.scale, symmetric ? 0 : affine.zero + INT8_MIN}
                                                     : (lm_affine){1, 0};
+}
+
+lamina_status lm_network_read(const lm_network *self, int index, int count, const lamina_tensor **inputs) {
+    return self->samples->read(self->samples->context, (int)((int64_t)index * self->samples->count / count), inputs);
 }
 
 void lm_network_progress(const lm_network *self, const char *stage, int done, int total) {

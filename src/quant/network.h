@@ -19,6 +19,7 @@ typedef struct lm_facts {
     lm_weighted *layer;
     lm_int8_form form;
     bool in_head;
+    bool is_unrounded;   /* it lies between a layer and the end of its activation, and stays in float */
     float ignored_below; /* if set, values further below zero than this make no difference */
     lm_affine encoding;
 } lm_facts;
@@ -72,6 +73,9 @@ const lm_facts *lm_facts_of(const lm_network *self, const lm_node *node);
  */
 bool lm_is_operand(const lm_network *self, const lm_node *node, int index);
 
+/* Whether float arithmetic between int8 nodes is to be avoided. */
+bool lm_is_integer_only(const lm_network *self);
+
 /* Whether the node gives some of the values of input 0, and no others but zeros. */
 bool lm_only_moves(const lm_network *self, const lm_node *node);
 
@@ -81,5 +85,8 @@ static inline bool lm_joins(const lm_node *node) {
 
 /* The encoding whose steps span `low` to `high`, and zero. */
 lm_affine lm_affine_of(float low, float high, bool symmetric);
+
+/* The inputs of one of `count` samples that are spread over all. */
+lamina_status lm_network_read(const lm_network *self, int index, int count, const lamina_tensor **inputs);
 
 void lm_network_progress(const lm_network *self, const char *stage, int done, int total);

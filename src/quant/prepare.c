@@ -22,7 +22,7 @@ static lamina_status refuse_if_quantised(const lm_graph *graph) {
 static lamina_status infer(lm_network *self, lm_graph **inferred) {
     lm_graph *graph = self->graph;
     const lamina_tensor *inputs;
-    LM_TRY(self->samples->read(self->samples->context, 0, &inputs));
+    LM_TRY(lm_network_read(self, 0, 1, &inputs));
     LM_TRY(lm_graph_clone(graph, graph->arena, inferred));
     for (int i = 0; i < graph->input_count; i++)
         (*inferred)->inputs[i]->shape = inputs[i].shape;
@@ -39,19 +39,12 @@ static lamina_status infer(lm_network *self, lm_graph **inferred) {
     return LAMINA_OK;
 }
 
-static void mark_varying(lm_network *self) {
-    const lm_graph *graph = self->graph;
-    for (int i = 0; i < graph->input_count; i++)
-        self->facts[graph->inputs[i]->id].varies = true;
-    for (int n = 0; n < graph->node_count; n++) {
-        const lm_node *node = graph->nodes[n];
-        bool varies = false;
-        for (int i = 0; i < node->input_count && !lm_node_is(node, LM_OP_READS_SHAPE); i++)
-            varies |= node->input[i] && self->facts[node->input[i]->id].varies;
-        for (int i = 0; i < node->output_count; i++)
-            if (node->output[i])
-                self->facts[node->output[i]->id].varies = varies;
-    }
+static lamina_status mark_varying(lm_network *self) {
+    bool *varies;
+    LM_TRY(lm_find_varying(self->graph, self->graph->arena, &varies));
+    for (int id = 0; id < self->graph->tensor_count; id++)
+        self->facts[id].varies = varies[id];
+    return LAMINA_OK;
 }
 
 /* The constant's value for a channel of the layer's result; NaN if it varies in any other way. */
@@ -187,7 +180,7 @@ lamina_status lm_network_prepare(lm_network *self, const lm_graph *source, lm_ar
     LM_TRY(lm_widen_halves(self->graph));
     LM_TRY(infer(self, &inferred));
     LM_TRY(lm_drop_identities(self->graph));
-    mark_varying(self);
+    LM_TRY(mark_varying(self));
     LM_TRY(find_layers(self, inferred));
     classify_nodes(self);
     return LAMINA_OK;

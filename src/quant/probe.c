@@ -30,32 +30,66 @@ lamina_status lm_choose_outputs(lm_graph *graph, const bool *wanted, int id_coun
     return lm_graph_prune(graph);
 }
 
-static lamina_status observe_samples(const lm_network *network, lm_probe_session *probe, int count, const char *stage,
-                                     lm_observer *observe, void *context) {
+static bool is_turned(const lm_network *network, const lm_tensor *tensor) {
+    return network->graph->format != LM_FORMAT_TFLITE && tensor->shape.rank == 4 && tensor->producer;
+}
+
+int lm_observed_axis(const lm_network *network, const lm_tensor *tensor, int axis) {
+    const int last = tensor->shape.rank - 1;
+    axis = axis < 0 ? last : axis;
+    return !is_turned(network, tensor) || !axis ? axis : axis == 1 ? last : axis - 1;
+}
+
+/* Appends the transpose that puts an image's channels last, which is how the engine holds them. */
+static lamina_status turn(lm_graph *graph, lm_tensor **image) {
+    lm_tensor *turned;
+    lm_node *node;
+    LM_TRY(lm_graph_add_tensor(graph, (*image)->name, (*image)->type, LM_UNKNOWN_SHAPE, &turned));
+    LM_TRY(lm_node_create(graph->arena, turned->name, LM_OP_TRANSPOSE, image, 1, &turned, 1, &node));
+    LM_TRY(lm_attr_set_ints(node, graph->arena, "perm", (int64_t[]){0, 2, 3, 1}, 4));
+    *image = turned;
+    return lm_graph_add_node(graph, node);
+}
+
+typedef struct observation {
+    const char *stage;
+    lm_observer *observe;
+    void *context;
+    lm_arena arena;
+    lm_probe_session probe;
+} observation;
+
+static lamina_status observe_samples(observation *self, const lm_network *network, const bool *wanted) {
+    const int count = network->samples->count;
+    lm_graph *graph;
+    int *ids;
+    LM_TRY(lm_network_clone(network, &self->arena, &graph));
+    LM_TRY(lm_choose_outputs(graph, wanted, graph->tensor_count));
+    if (!graph->output_count)
+        return LAMINA_OK;
+    LM_NEW(&self->arena, ids, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++) {
+        ids[i] = graph->outputs[i]->id;
+        if (is_turned(network, network->graph->tensors[ids[i]]))
+            LM_TRY(turn(graph, &graph->outputs[i]));
+    }
+    LM_TRY(lm_probe_open(&self->probe, graph, network->session));
     for (int sample = 0; sample < count; sample++) {
         const lamina_tensor *inputs;
-        lm_network_progress(network, stage, sample, count);
-        LM_TRY(network->samples->read(network->samples->context, sample, &inputs));
-        LM_TRY(lm_probe_run(probe, inputs));
-        for (int i = 0; i < probe->graph->output_count; i++)
-            observe(context, probe->graph->outputs[i]->id, &probe->outputs[i]);
+        lm_network_progress(network, self->stage, sample, count);
+        LM_TRY(lm_network_read(network, sample, count, &inputs));
+        LM_TRY(lm_probe_run(&self->probe, inputs));
+        for (int i = 0; i < graph->output_count; i++)
+            self->observe(self->context, ids[i], &self->probe.outputs[i]);
     }
     return LAMINA_OK;
 }
 
-lamina_status lm_network_observe(const lm_network *network, const bool *wanted, int count, const char *stage,
-                                 lm_observer *observe, void *context) {
-    lm_arena arena = {0};
-    lm_probe_session probe = {0};
-    lm_graph *graph;
-    lamina_status status = lm_network_clone(network, &arena, &graph);
-    if (status == LAMINA_OK)
-        status = lm_choose_outputs(graph, wanted, graph->tensor_count);
-    if (status == LAMINA_OK && graph->output_count)
-        status = lm_probe_open(&probe, graph, network->session);
-    if (status == LAMINA_OK && probe.session)
-        status = observe_samples(network, &probe, count, stage, observe, context);
-    lm_probe_close(&probe);
-    lm_arena_free(&arena);
+lamina_status lm_network_observe(const lm_network *network, const bool *wanted, const char *stage, lm_observer *observe,
+                                 void *context) {
+    observation self = {stage, observe, .context = context};
+    const lamina_status status = observe_samples(&self, network, wanted);
+    lm_probe_close(&self.probe);
+    lm_arena_free(&self.arena);
     return status;
 }

@@ -9,7 +9,6 @@
 #include "graph/rounding.h"
 #include "quant/linear.h"
 
-/* On the small maps of late layers, the regression would learn the samples themselves, so there v stays w. */
 enum { WIDEST_BLOCK = 288, FEWEST_PLACES_TO_REFIT = 8192 };
 
 typedef struct rounder {
@@ -30,6 +29,13 @@ int lm_block_width(const lm_weighted *layer) {
     return (int)(layer->taps < WIDEST_BLOCK ? lm_round_up(width, layer->taps) : width);
 }
 
+/* On the small maps of late layers, the regression would learn the samples themselves, so there v stays w. Nor does the
+ * bias take the input's mean error: it would put a constant in the place of lost signal, and from layer to layer that
+ * shrinks the results, on EfficientNet by half. */
+static bool makes_up_for_input(const lm_patches *patches) {
+    return patches && patches->available >= FEWEST_PLACES_TO_REFIT;
+}
+
 static void fit_block(rounder *self, int64_t group, int64_t first, int size) {
     const lm_patches *patches = self->patches;
     const int64_t at = group * self->depth + first, length = patches->length;
@@ -47,7 +53,7 @@ static void fit_block(rounder *self, int64_t group, int64_t first, int size) {
     for (int i = 0; i < size; i++)
         self->importance[at + i] = factor[i * size + i] += ridge;
     lm_cholesky(factor, size, ridge);
-    if (patches->available < FEWEST_PLACES_TO_REFIT)
+    if (!makes_up_for_input(patches))
         return;
     lm_row_products(self->seen, self->missed, size, length, self->cross);
     for (int64_t out = 0; out < self->layer->outs; out++) {
@@ -121,12 +127,13 @@ static void round_channel(rounder *self, int64_t channel) {
     for (int64_t first = 0; first < self->depth; first += self->width)
         round_block(self->patches ? self->factors + (at + first) * self->width : NULL,
                     (int)lm_min(self->width, self->depth - first), scale, values + first, self->vector);
+    const bool makes_up = makes_up_for_input(self->patches);
     double fitted = layer->bias ? layer->bias[channel] : 0, lone = fitted;
     for (int64_t i = 0; i < self->depth; i++) {
         const int64_t index = lm_weight_index(layer, channel, i);
         const double weight = layer->weights[index], error = weight - (double)values[i] * scale;
         layer->stored[index] = (int8_t)values[i];
-        fitted += error * self->seen_mean[at + i] + weight * self->missed_mean[at + i];
+        fitted += error * self->seen_mean[at + i] + (makes_up ? weight * self->missed_mean[at + i] : 0);
         lone += error * (self->seen_mean[at + i] + self->missed_mean[at + i]);
     }
     layer->fitted_bias[channel] = (float)fitted;

@@ -10,13 +10,14 @@ typedef enum lm_quant_head {
     LM_HEAD_INT8,
 } lm_quant_head;
 
-/* The type of a TFLite model's float inputs and outputs. */
-typedef enum lm_quant_ports { LM_PORTS_FLOAT, LM_PORTS_INT8, LM_PORTS_UINT8 } lm_quant_ports;
+/* The type of a TFLite model's float inputs and outputs. The quantiser takes the first as float. */
+typedef enum lm_quant_ports { LM_PORTS_AUTO, LM_PORTS_FLOAT, LM_PORTS_INT8, LM_PORTS_UINT8 } lm_quant_ports;
 
 /* All zero is the default. */
 typedef struct lm_quant_rules {
-    bool per_tensor; /* one scale for all of a layer's weights */
-    bool symmetric;  /* activations have a zero point of 0, unless the format fixes another */
+    bool per_tensor;   /* one scale for all of a layer's weights */
+    bool symmetric;    /* activations have a zero point of 0, unless the format fixes another */
+    bool integer_only; /* the device has no float arithmetic, so every layer's result is rounded */
     lm_quant_head head;
     lm_quant_ports ports;
 } lm_quant_rules;

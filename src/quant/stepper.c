@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "quant/probe.h"
-
 lamina_status lm_stepper_open(lm_stepper *self, const lm_graph *graph, int samples, const lamina_options *options) {
     *self = (lm_stepper){.graph = graph, .options = options, .samples = samples};
     LM_NEW(&self->arena, self->last_reader, graph->tensor_count);
@@ -46,60 +44,77 @@ lamina_status lm_stepper_feed(lm_stepper *self, int sample, const lamina_tensor 
     return LAMINA_OK;
 }
 
-/* The nodes from `done` to `end`, as a graph from what is kept to what will be needed. */
-static lamina_status make_stretch(lm_stepper *self, int end, lm_graph **made) {
-    LM_TRY(lm_graph_clone(self->graph, &self->scratch, made));
-    lm_graph *graph = *made;
-    bool *wanted;
-    LM_NEW(&self->scratch, wanted, graph->tensor_count);
-    graph->nodes += self->done;
-    graph->node_count = end - self->done;
+lamina_status lm_stepper_resume(const lm_stepper *self, lm_graph *graph, const bool *wanted) {
+    const int count = self->graph->tensor_count;
+    bool *is_input;
+    LM_NEW(graph->arena, is_input, count);
+    for (int id = 0; id < count; id++)
+        if (self->values[id])
+            graph->tensors[id]->producer = NULL;
+    LM_TRY(lm_choose_outputs(graph, wanted, count));
     graph->inputs = NULL;
     graph->input_count = 0;
-    for (int n = 0; n < graph->node_count; n++) {
-        const lm_node *node = graph->nodes[n];
-        for (int i = 0; i < node->input_count; i++) {
-            lm_tensor *input = node->input[i];
-            if (!input || !self->values[input->id] || wanted[input->id])
+    for (int n = 0; n < graph->node_count; n++)
+        for (int i = 0; i < graph->nodes[n]->input_count; i++) {
+            lm_tensor *input = graph->nodes[n]->input[i];
+            if (!input || input->id >= count || !self->values[input->id] || is_input[input->id])
                 continue;
-            wanted[input->id] = true;
-            input->producer = NULL;
+            is_input[input->id] = true;
             input->type = self->values[input->id]->type;
             input->shape = LM_UNKNOWN_SHAPE;
             input->dim_name = NULL;
             input->default_dim = NULL;
             LM_TRY(lm_graph_add_input(graph, input));
         }
-        for (int i = 0; i < node->output_count; i++)
-            if (node->output[i])
-                wanted[node->output[i]->id] = self->last_reader[node->output[i]->id] >= end;
-    }
-    for (int i = 0; i < graph->input_count; i++)
-        wanted[graph->inputs[i]->id] = false;
-    return lm_choose_outputs(graph, wanted, graph->tensor_count);
+    return LAMINA_OK;
+}
+
+lamina_status lm_stepper_run(const lm_stepper *self, lm_probe_session *probe, int sample) {
+    lamina_tensor *inputs;
+    LM_NEW(probe->graph->arena, inputs, probe->graph->input_count);
+    for (int i = 0; i < probe->graph->input_count; i++)
+        inputs[i] = self->values[probe->graph->inputs[i]->id][sample];
+    return lm_probe_run(probe, inputs);
+}
+
+/* The nodes from `done` to `end`, as a graph from what is kept to what will be needed. */
+static lamina_status make_stretch(lm_stepper *self, int end, lm_graph **graph) {
+    bool *wanted;
+    LM_NEW(&self->scratch, wanted, self->graph->tensor_count);
+    for (int n = self->done; n < end; n++)
+        for (int i = 0; i < self->graph->nodes[n]->output_count; i++) {
+            const lm_tensor *output = self->graph->nodes[n]->output[i];
+            if (output)
+                wanted[output->id] = self->last_reader[output->id] >= end;
+        }
+    LM_TRY(lm_graph_clone(self->graph, &self->scratch, graph));
+    return lm_stepper_resume(self, *graph, wanted);
 }
 
 static lamina_status run_stretch(lm_stepper *self, int end, lm_probe_session *probe) {
     lm_graph *graph;
-    lamina_tensor *inputs;
     LM_TRY(make_stretch(self, end, &graph));
-    LM_NEW(&self->scratch, inputs, graph->input_count);
-    if (graph->output_count)
-        LM_TRY(lm_probe_open(probe, graph, self->options));
+    if (!graph->output_count)
+        return LAMINA_OK;
+    LM_TRY(lm_probe_open(probe, graph, self->options));
     for (int sample = 0; sample < self->samples; sample++) {
-        for (int i = 0; i < graph->input_count; i++)
-            inputs[i] = self->values[graph->inputs[i]->id][sample];
-        if (graph->output_count)
-            LM_TRY(lm_probe_run(probe, inputs));
+        LM_TRY(lm_stepper_run(self, probe, sample));
         for (int i = 0; i < graph->output_count; i++)
             LM_TRY(keep(self, graph->outputs[i], sample, &probe->outputs[i]));
         for (int i = 0; i < graph->input_count; i++)
             if (self->last_reader[graph->inputs[i]->id] < end) {
-                free(inputs[i].data);
+                free(self->values[graph->inputs[i]->id][sample].data);
                 self->values[graph->inputs[i]->id][sample].data = NULL;
             }
     }
     return LAMINA_OK;
+}
+
+lm_node *lm_stepper_find(const lm_stepper *self, const lm_weighted *layer) {
+    lm_node *const *node = self->graph->nodes + self->done;
+    while (!lm_input(*node, 1) || (*node)->input[1]->id != layer->node->input[1]->id)
+        node++;
+    return *node;
 }
 
 lamina_status lm_stepper_advance(lm_stepper *self, const lm_node *node) {

@@ -116,6 +116,7 @@ static lamina_status add_layers(const evaluator *self, json_t *agreement) {
         worst = fmax(worst, error);
         LM_TRY(lm_json_append(list, json_layer(layer)));
     }
+    LM_TRY(lm_json_set(agreement, "equalised", json_boolean(self->layers.rescaled)));
     LM_TRY(lm_json_set(agreement, "tolerance", json_real(tolerance)));
     LM_TRY(lm_json_set(agreement, "parts_at", json_layer(first)));
     return lm_json_set(agreement, "steepest_rise", json_layer(steepest));

@@ -81,7 +81,9 @@ static void print_layers(FILE *stream, const json_t *agreement) {
                 lm_json_number_at(agreement, "tolerance"));
     print_error(stream, "parts at", first);
     print_error(stream, "grows most", steepest);
-    if (is_undone(steepest, json_object_get(agreement, "outputs")))
+    if (json_is_true(json_object_get(agreement, "equalised")))
+        fprintf(stream, "%-12sQuantising equalises channels, so these errors allow each a scale of its own.\n", "");
+    else if (is_undone(steepest, json_object_get(agreement, "outputs")))
         fprintf(stream, "%-12sLittle of that reaches the outputs, as when a quantiser rescales channels.\n", "");
 }
 

@@ -43,6 +43,10 @@ typedef struct quantizer {
     json_t *document;
 } quantizer;
 
+static bool has_8_bit_ports(const lm_quant_rules *rules) {
+    return rules->ports == LM_PORTS_INT8 || rules->ports == LM_PORTS_UINT8;
+}
+
 static lamina_status check_output(quantizer *self) {
     const lm_task_options *common = &self->options->common;
     const lm_graph *graph = self->model.head.graph;
@@ -50,7 +54,7 @@ static lamina_status check_output(quantizer *self) {
     LM_ALLOCATED(folder);
     LM_TRY(lm_check_model_output(common, graph, common->output));
     LM_TRY(lm_check_not_among(common->output, (lm_strings){(const char *[]){common->vision.labels}, 1}));
-    if (self->options->rules.ports != LM_PORTS_FLOAT && graph->format != LM_FORMAT_TFLITE)
+    if (has_8_bit_ports(&self->options->rules) && graph->format != LM_FORMAT_TFLITE)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "--io needs a TFLite model: an ONNX input has no place for its scale");
     if (access(common->output, F_OK) != 0 && access(dirname(folder), W_OK) != 0)
         return lm_fail(LAMINA_ERROR_IO, "%s: %m", common->output);
@@ -207,7 +211,7 @@ static lamina_status make_document(quantizer *self) {
 /* A head that has to stay in float would collapse in an int8 output, so its ports stay float too. */
 static void suit_ports_to_target(quantizer *self) {
     lm_network *network = &self->network;
-    if (self->target && self->target->integer_io && network->rules.ports == LM_PORTS_FLOAT && network->integer_head &&
+    if (self->target && self->target->integer_io && network->rules.ports == LM_PORTS_AUTO && network->integer_head &&
         network->graph->format == LM_FORMAT_TFLITE)
         network->rules.ports = LM_PORTS_INT8;
 }
@@ -221,7 +225,7 @@ static lamina_status note_estimate(quantizer *self) {
         on_host += planned.operations[i].on_host;
     lm_task_note(self->io,
                  "with a scale for each %s and %s ports, it is estimated at %s on %s, with %d node%s on the CPU",
-                 rules->per_tensor ? "layer" : "channel", rules->ports == LM_PORTS_FLOAT ? "float" : "8-bit",
+                 rules->per_tensor ? "layer" : "channel", has_8_bit_ports(rules) ? "8-bit" : "float",
                  lm_as_time(lm_npu_time_of(&planned).total_us).text, self->target->name, on_host, lm_plural(on_host));
     return LAMINA_OK;
 }
@@ -231,6 +235,7 @@ static lamina_status make_result(quantizer *self) {
     *network = (lm_network){
         .rules = self->options->rules, .samples = &self->set.samples, .session = &self->options->common.session};
     network->rules.per_tensor |= self->target && self->target->per_tensor;
+    network->rules.integer_only = self->target;
     LM_TRY_IN(lm_network_prepare(network, self->model.head.graph, &self->arena), "%s", self->model.head.path);
     LM_TRY(keep_named_layers(self));
     LM_TRY(lm_network_equalise(network));
@@ -263,7 +268,7 @@ static lamina_status quantize(quantizer *self) {
     LM_TRY(status);
     LM_REQUIRE(!result->collapse, "%s was not written, because the int8 model has collapsed: %s.\n%s", common->output,
                result->collapse,
-               options->rules.head == LM_HEAD_INT8 || options->rules.ports != LM_PORTS_FLOAT
+               options->rules.head == LM_HEAD_INT8 || has_8_bit_ports(&options->rules)
                    ? "Try it with the head and the outputs in float"
                    : "Check the preprocessing; --max-loss keeps the layers at fault in float");
     if (!meets_bar(self)) {

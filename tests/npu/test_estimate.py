@@ -131,6 +131,9 @@ def test_quantising_does_what_its_finding_promised(cli, estimate, saved, tmp_pat
     cli("estimate", quantised, "--target", target, "--require-npu")
     promised = report["total_us"] - report["findings"][0]["saves_us"]
     assert estimate(quantised, target)["total_us"] == pytest.approx(promised, rel=0.05)
+    cli("quantize", model, "--calib", tmp_path / "calib", "--target", target, "--io", "float", "-o", quantised)
+    ports = estimate(quantised, target)
+    assert [port["type"] for port in ports["inputs"] + ports["outputs"]] == ["float32"] * 2
 
 
 def test_a_toolchain_that_quantises_takes_a_float_file_as_int8(cli, estimate):

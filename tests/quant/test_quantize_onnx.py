@@ -80,6 +80,31 @@ def test_a_large_channel_does_not_drown_the_others(quantise, activation):
     assert worst_error(model, quantise(model, examples(count=64)).path) < 0.05
 
 
+def gated(activation):
+    """The small channels vary little around a large offset, which the next layer takes away."""
+    net = Network()
+    x = net("Conv", "x", weights(8, 4, 1, 1) * UNEVEN.reshape(8, 1, 1, 1), np.float32([0] + [1] * 7), name="first")
+    x = net.silu(x) if activation == "SiLU" else net(activation, x)
+    return net.model(net.conv(x, 8, 8, 3, group=8, sizes=1 / UNEVEN, name="last"))
+
+
+def rounded(path):
+    """The operators whose results are quantised."""
+    nodes = onnx.load(path).graph.node
+    inputs = {node.input[0] for node in nodes if node.op_type == "QuantizeLinear"}
+    return [node.op_type for node in nodes if node.output[0] in inputs]
+
+
+@pytest.mark.parametrize("activation", ["HardSwish", "SiLU"])
+def test_a_gate_rounds_once_unless_the_device_has_only_integers(quantise, activation):
+    model, inputs = gated(activation), examples(count=64)
+    default = quantise(model, inputs).path
+    assert rounded(default) == ["Mul", "Conv"]
+    for flags in (["--head", "int8"], ["--target", "kl720"]):
+        integer = quantise(model, inputs, *flags).path
+        assert len(rounded(integer)) == 5 and worst_error(model, default) < worst_error(model, integer)
+
+
 def test_rounding_errors_cancel_where_inputs_move_together(quantise):
     """All inputs are equal, and rounded one by one, the 63 small weights would all become zero."""
     net = Network((1, 64, 8, 8))
@@ -143,6 +168,29 @@ def test_the_summary_is_true_and_ranks_the_worst_layer_first(quantise):
     assert summary["layers"][0]["damage"] > 3 * summary["layers"][1]["damage"]
 
 
+def test_damage_is_the_error_with_one_layer_in_int8(quantise):
+    """One output is made before the later layers, which cannot change it, and another joins two branches."""
+    net = Network()
+    early = net("Tanh", net.conv("x", 4, 4, name="first"))
+    late = net("Tanh", net.conv(early, 4, 4, 3, name="second"))
+    model, inputs = net.model(early, net("Add", net.conv(late, 4, 4, name="third"), early)), examples()
+    for layer in quantise(model, inputs).summary["layers"]:
+        others = ",".join({"first", "second", "third"} - {layer["name"]})
+        outputs = quantise(model, inputs, "--keep-float", others).summary["agreement"]["outputs"]
+        assert layer["damage"] == pytest.approx(np.sqrt(np.mean([one["error"] ** 2 for one in outputs])), rel=0.25)
+
+
+@pytest.mark.parametrize("side", [12, 200])
+def test_a_range_is_the_same_for_any_size_of_tensor(quantise, side):
+    """Large tensors are counted in another way. An input keeps its whole range, here from -1 to 3."""
+    net = Network((1, 1, side, side))
+    inputs = examples(net.shape, 3)
+    inputs[1].flat[[5, -1]] = -1, 3
+    constants = onnx.load(quantise(net.model(net.conv("x", 1, 2)), inputs).path).graph.initializer
+    scale = next(onnx.numpy_helper.to_array(tensor) for tensor in constants if tensor.name == "x/int8/scale")
+    assert scale == pytest.approx(4 / 255)
+
+
 def test_max_loss_keeps_only_the_layer_at_fault_in_float(quantise):
     assert quantise(fragile(), examples()).summary["loss_percent"] > 3
     path, summary, _ = quantise(fragile(), examples(), "--max-loss", 3)
@@ -158,6 +206,17 @@ def test_a_loss_that_cannot_be_met_fails_the_gate(quantise):
 def test_a_collapsed_result_is_an_error_that_max_loss_mends(quantise):
     assert "has collapsed" in quantise(fragile(3000), examples(), status=1).stderr
     assert worst_error(fragile(3000), quantise(fragile(3000), examples(), "--max-loss", 5).path) < 0.05
+
+
+@pytest.mark.parametrize("flags", [[], ["--head", "int8"]], ids=str)
+@pytest.mark.parametrize("activation", ["Relu", "SiLU"])
+def test_eval_does_not_take_equalised_channels_for_errors(cli, quantise, activation, flags):
+    folder = quantise(gated(activation), examples(count=64), *flags).path.parent
+    for one, other in [("int8", "float"), ("float", "int8")]:
+        arguments = [folder / f"{one}.onnx", "--against", folder / f"{other}.onnx", "--data", folder / "examples"]
+        layers = json.loads(cli("eval", *arguments, "--format", "json").stdout)["agreement"]["layers"]
+        assert len(layers) >= 3 and all(1e-4 < layer["error"] < 0.08 for layer in layers), layers
+    assert "a scale of its own" in cli("eval", *arguments).stdout
 
 
 def test_eval_pairs_its_layers_with_the_float_model(cli, quantise):
