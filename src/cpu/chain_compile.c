@@ -126,6 +126,7 @@ lamina_status lm_chain_compile(lm_planner *planner, lm_node *const *nodes, int c
         LM_TRY(compile_node(&state, nodes[i], &result));
         remember(&state, nodes[i]->output[0], false, result);
     }
+    chain->length = result; /* a Cast of a comparison gives an earlier value, and leaves what follows that unread */
     lm_chain_finish(chain);
     return LAMINA_OK;
 }

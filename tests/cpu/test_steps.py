@@ -325,7 +325,8 @@ def test_comparisons_and_choices(comparison):
     given = graph.input(values((3, 1, 21)) > 0)
     mask, inner = getattr(graph, comparison)(x, y), getattr(graph, comparison)(graph.Neg(x), 1.0)
     chosen = graph.Where(inner, graph.Log(graph.Abs(graph.Add(x, 0.5))), -2.0)
-    check(graph, mask, graph.Mul(graph.Cast(mask, to=1), x), graph.Where(given, y, chosen))
+    ones = graph.Cast(getattr(graph, comparison)(x, 0.0), to=1)
+    check(graph, mask, ones, graph.Mul(graph.Cast(mask, to=1), x), graph.Where(given, y, chosen))
 
 
 @each_layout

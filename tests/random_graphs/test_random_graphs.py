@@ -9,6 +9,7 @@ import random
 import numpy as np
 import pytest
 from graph_maker import RandomGraph
+from mixed_maker import MixedGraph
 
 from support import assert_close, isa_caps, run_lamina, run_ort
 from support.integer_form import integer_form
@@ -40,7 +41,7 @@ def check_layers_against_ort(graph, model):
             assert_close(run_lamina(model, graph.feed, isa=isa), [expected[name] for name in graph.outputs], 0)
 
 
-def check(seed):
+def check_network(seed):
     graph = RandomGraph(seed)
     model = graph.model()
     runs = [(model, options) for options in settings(seed)]
@@ -60,8 +61,19 @@ def check(seed):
             raise AssertionError(f"with {options if form is model else 'QLinear operators'}: {error}") from error
 
 
+def check_mixed(seed):
+    graph = MixedGraph(seed)
+    model = graph.model()
+    for options in [{"isa": "reference"}, *settings(seed)]:
+        try:
+            assert_close(run_lamina(model, graph.feed, **options), list(graph.outputs.values()))
+        except (AssertionError, RuntimeError) as error:
+            raise AssertionError(f"with {options}: {error}") from error
+
+
 @pytest.mark.parametrize("first", SEEDS[::ROUND])
-def test_random_graphs(first):
+@pytest.mark.parametrize("check", [check_network, check_mixed])
+def test_random_graphs(check, first):
     faults = []
     for seed in range(first, min(first + ROUND, SEEDS.stop)):
         try:
