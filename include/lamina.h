@@ -143,9 +143,10 @@ LAMINA_API void lamina_session_free(lamina_session *session);
 LAMINA_API lamina_status lamina_session_prepare(lamina_session *session, const lamina_tensor *inputs,
                                                 lamina_tensor *outputs);
 
-/* Both arrays are in the model's order. An output whose `data` is set is written there; one whose `data` is NULL is
- * pointed at the session's own memory, valid until the session's next run or prepare. Types and shapes are filled in.
- * After the first run, a run allocates nothing while shapes stay the same and none depends on data. */
+/* Both arrays are in the model's order. An output whose `data` is the caller's is written there. One whose `data` is
+ * NULL, or as the latest run left it, is pointed at the session's own memory, valid until the session's next run or
+ * prepare. Types and shapes are filled in. After the first run, a run allocates nothing while shapes stay the same and
+ * none depends on data. */
 LAMINA_API lamina_status lamina_session_run(lamina_session *session, const lamina_tensor *inputs,
                                             lamina_tensor *outputs);
 

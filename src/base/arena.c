@@ -140,6 +140,13 @@ void lm_arena_adopt(lm_arena *arena, lm_arena *other) {
     other->used = NULL;
 }
 
+bool lm_arena_holds(const lm_arena *arena, const void *memory) {
+    for (const lm_arena_block *block = arena->used; block; block = block->next)
+        if ((uintptr_t)memory - (uintptr_t)block->bytes <= block->used)
+            return true;
+    return false;
+}
+
 void lm_arena_reset(lm_arena *arena) {
     while (arena->used) {
         lm_arena_block *block = arena->used;

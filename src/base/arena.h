@@ -30,6 +30,9 @@ void *lm_arena_grow(lm_arena *arena, void *items, size_t count, size_t size);
 /* Makes what `other` has allocated live as long as `arena` instead. */
 void lm_arena_adopt(lm_arena *arena, lm_arena *other);
 
+/* Whether `memory` lies in what has been allocated since the last reset. */
+bool lm_arena_holds(const lm_arena *arena, const void *memory);
+
 /* Forgets every allocation and keeps the memory, so that repeating them calls malloc no more. */
 void lm_arena_reset(lm_arena *arena);
 /* Frees the blocks that nothing has used since the last reset. */

@@ -129,14 +129,3 @@ lamina_status lm_make_folders(char *folder, mode_t mode) {
     }
     return LAMINA_OK;
 }
-
-lamina_status lm_cache_folder(lm_arena *arena, const char *kind, bool create, char **folder) {
-    const char *cache = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
-    if (cache && *cache == '/') /* the XDG specification says to ignore a relative path */
-        LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/lamina/%s/", cache, kind));
-    else if (home && *home)
-        LM_ALLOCATED(*folder = lm_arena_printf(arena, "%s/.cache/lamina/%s/", home, kind));
-    else
-        return lm_fail(LAMINA_ERROR_IO, "there is nowhere to remember %s: set XDG_CACHE_HOME or HOME", kind);
-    return create ? lm_make_folders(*folder, S_IRWXU) : LAMINA_OK;
-}

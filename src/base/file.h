@@ -38,6 +38,3 @@ bool lm_same_file(const char *a, const char *b);
 
 /* Makes each folder that a slash follows in the path. */
 lamina_status lm_make_folders(char *folder, mode_t mode);
-
-/* Where the user's cache keeps things of a `kind`, with a slash at its end. */
-lamina_status lm_cache_folder(lm_arena *arena, const char *kind, bool create, char **folder);

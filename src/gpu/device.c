@@ -1,15 +1,20 @@
 /* Compiled kernels are cached in one file each, named by a hash of source, device and driver: the binary, then a
- * checksum, so that a driver is never shown a damaged one. */
+ * checksum, so that a driver is never shown a damaged one. A file's time is that of its last use. */
 #include "gpu/device.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cache.h"
 #include "base/map.h"
 
-enum { MOST_BINARY_BYTES = 64 << 20 };
+enum { MOST_BINARY_BYTES = 64 << 20, MOST_CACHE_BYTES = 256 << 20 };
+
+static const char CACHE_KIND[] = "kernels";
 
 static uint64_t checksum_of(const lm_program *program, lm_bytes binary) {
     return lm_hash(lm_hash_text(0, program->name), binary.data, binary.size);
@@ -17,7 +22,7 @@ static uint64_t checksum_of(const lm_program *program, lm_bytes binary) {
 
 static lamina_status cached_path(lm_arena *arena, const lm_program *program, bool create, const char **path) {
     char *folder;
-    LM_TRY(lm_cache_folder(arena, "kernels", create, &folder));
+    LM_TRY(lm_cache_folder(arena, CACHE_KIND, create, &folder));
     LM_ALLOCATED(*path = lm_arena_printf(arena, "%s%s", folder, program->name));
     return LAMINA_OK;
 }
@@ -32,6 +37,7 @@ static lamina_status recall(lm_device *device, lm_arena *arena, lm_program *prog
     const lm_bytes binary = {file.data, file.size - sizeof checksum};
     memcpy(&checksum, file.data + binary.size, sizeof checksum);
     LM_REQUIRE(checksum == checksum_of(program, binary), "%s is damaged", path);
+    utimensat(AT_FDCWD, path, NULL, 0);
     return device->driver->load(device, binary, program);
 }
 
@@ -43,7 +49,8 @@ static lamina_status remember(lm_arena *arena, const lm_program *program, lm_byt
     LM_TRY(lm_output_open(&output, path));
     fwrite(binary.data, 1, binary.size, output.stream);
     fwrite(&checksum, sizeof checksum, 1, output.stream);
-    return lm_output_close(&output, LAMINA_OK);
+    LM_TRY(lm_output_close(&output, LAMINA_OK));
+    return lm_cache_trim(arena, CACHE_KIND, MOST_CACHE_BYTES);
 }
 
 static lamina_status dump(lm_arena *arena, const lm_program *program, const char *text) {

@@ -97,13 +97,24 @@ static lamina_status check_input(const lamina_port *port, const lamina_tensor *i
     return LAMINA_OK;
 }
 
+/* Whether it is memory that the latest run lent the caller, and that the next will reuse. */
+static bool is_lent(const lamina_session *session, const lamina_tensor *tensor) {
+    return session->current && lm_arena_holds(&session->current->results, tensor->data);
+}
+
 static lamina_status select_plan(lamina_session *session, const lamina_tensor *inputs, bool with_data) {
     const lamina_model *model = session->model;
     if (!inputs && model->source->input_count)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "the inputs are NULL");
-    for (int i = 0; i < model->source->input_count; i++)
+    for (int i = 0; i < model->source->input_count; i++) {
         LM_TRY_IN(check_input(&model->inputs[i], &inputs[i], session->resizable, with_data), "input '%s'",
                   model->inputs[i].name);
+        if (with_data && inputs[i].bytes && is_lent(session, &inputs[i]))
+            return lm_fail(
+                LAMINA_ERROR_ARGUMENT,
+                "input '%s' is an output in the session's own memory, which this run would overwrite: copy it first",
+                model->inputs[i].name);
+    }
     const lm_plan *previous = session->current;
     LM_TRY(lm_plan_find(&session->plans, &session->runtime, model->source, inputs, &session->current));
     if (session->current != previous || session->current->late_count)
@@ -127,6 +138,9 @@ lamina_status lamina_session_prepare(lamina_session *session, const lamina_tenso
 lamina_status lamina_session_run(lamina_session *session, const lamina_tensor *inputs, lamina_tensor *outputs) {
     if (!outputs)
         return lm_fail(LAMINA_ERROR_ARGUMENT, "the outputs are NULL");
+    for (int i = 0; i < session->model->source->output_count; i++)
+        if (is_lent(session, &outputs[i]))
+            outputs[i].data = NULL;
     LM_TRY(in_model(session->model, select_plan(session, inputs, true)));
     return in_model(session->model, lm_plan_run(session->current, inputs, outputs));
 }

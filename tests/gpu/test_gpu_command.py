@@ -59,6 +59,27 @@ def test_compiled_kernels_are_cached_and_a_damaged_one_is_made_again(cli, tmp_pa
     assert run()[1] != identity
 
 
+def test_the_kernels_unused_for_longest_leave_a_full_cache(cli, tmp_path):
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "POCL_KERNEL_CACHE": "0"}
+    kernels = tmp_path / "lamina" / "kernels"
+    np.save(tmp_path / "x.npy", normal(5))
+
+    def run(op):
+        cli("run", saved(tmp_path, single_node(op, {"x": normal(5)})), tmp_path / "x.npy", *QUICK[:2], env=environment)
+
+    run("Neg")
+    (used,) = kernels.iterdir()
+    os.utime(used, (0, 0))
+    for day in (1, 2, 3):
+        with open(kernels / f"day{day}", "wb") as file:
+            file.truncate(100 << 20)
+        os.utime(file.name, (day * 86400,) * 2)
+    run("Neg")
+    run("Abs")
+    assert used.exists()
+    assert sorted(path.name for path in kernels.glob("day*")) == ["day2", "day3"]
+
+
 @pytest.mark.parametrize(
     ("environment", "message"),
     [
