@@ -10,7 +10,7 @@ static uint64_t with_shape(uint64_t key, const lm_tensor *tensor) {
 }
 
 uint64_t lm_choice_key(const lm_node *node, const char *topic, int count) {
-    const uint64_t key = lm_hash(lm_hash((uint64_t)count, topic, strlen(topic)), node->name, strlen(node->name));
+    const uint64_t key = lm_hash_text(lm_hash_text((uint64_t)count, topic), node->name);
     return with_shape(with_shape(key, node->input_count ? node->input[0] : NULL), node->output[0]);
 }
 

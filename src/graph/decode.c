@@ -10,6 +10,12 @@ void lm_clamp_of(const lm_node *node, float *low, float *high) {
     *high = fminf(lm_attr_float(node, "clamp_max", INFINITY), INFINITY);
 }
 
+bool lm_has_clamp(const lm_node *node) {
+    float low, high;
+    lm_clamp_of(node, &low, &high);
+    return low > -INFINITY || high < INFINITY;
+}
+
 void lm_stored_clamp_of(const lm_node *node, int32_t *low, int32_t *high) {
     const lm_tensor *output = node->output[0];
     const int32_t least = (int32_t)lm_type_min(output->type), most = (int32_t)lm_type_max(output->type);

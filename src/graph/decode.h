@@ -43,6 +43,9 @@ int64_t lm_integer_bias(const lm_tensor *bias, int64_t channel, float sum_scale)
  * carry the scales and zero points. One whose value is not known yet is taken as 1 or 0. */
 lamina_status lm_inner_node_of(const lm_node *node, lm_arena *arena, lm_node *inner);
 
+/* Gives `weights` the float32 values, output by input, of a PackedMatMul whose weights have data. */
+lamina_status lm_unpack_weights(const lm_node *node, lm_arena *arena, lm_tensor *weights);
+
 /* The Split or Unstack, with its outputs omitted, that gives the items of a SplitToSequence whose sizes have data. */
 lamina_status lm_sequence_split_of(const lm_node *node, lm_arena *arena, lm_node *split);
 

@@ -88,6 +88,7 @@ typedef enum lm_op {
     LM_OP_FLOOR_MOD,
     LM_OP_NOT_EQUAL,
     LM_OP_RSQRT,
+    LM_OP_SELECT, /* Where, except that a vector of conditions runs along the first axis */
     LM_OP_SQUARE,
     LM_OP_SQUARED_DIFFERENCE,
     LM_OP_TABLE, /* (x, table): 8-bit x looks up one of 256 stored values by its bits */
@@ -98,8 +99,9 @@ typedef enum lm_op {
     LM_OP_QUANTIZE_LINEAR,
     LM_OP_CONV_INTEGER,
     LM_OP_MATMUL_INTEGER,
-    LM_OP_QLINEAR, /* lm_op "op" on triples (tensor, scale, zero point), then the output's scale and zero point;
-                    * a triple's scale is omitted for a bias or a tensor that is not quantised */
+    LM_OP_PACKED_MATMUL, /* com.microsoft's MatMulNBits */
+    LM_OP_QLINEAR,       /* lm_op "op" on triples (tensor, scale, zero point), then the output's scale and zero point;
+                          * a triple's scale is omitted for a bias or a tensor that is not quantised */
 
     /* Shapes and data movement. */
     LM_OP_COL2IM,
@@ -144,8 +146,8 @@ typedef enum lm_op {
     LM_OP_BATCH_TO_SPACE,   /* (x, block shape, crops) */
     LM_OP_SPACE_TO_BATCH,   /* (x, block shape, paddings) */
 
-    /* Windows and matrices. "weight_layout" is "OHWI", "IHWO" or "HWIO" where it is not ONNX's; a "group" of 0 is
-     * inferred from the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range; see
+    /* Windows and matrices. "weight_layout" is "OHWI", "IHWO", "HWIO" or "HWOI" where it is not ONNX's; a "group" of 0
+     * is inferred from the shapes. With "hybrid" set, a float input is quantised as it arrives (lm_dynamic_range; see
      * lm_hybrid) to meet quantised weights. */
     LM_OP_AFFINE_GRID,
     LM_OP_ATTENTION,
@@ -153,6 +155,7 @@ typedef enum lm_op {
     LM_OP_CONV,
     LM_OP_CONV_TRANSPOSE, /* input 3 may stand for "output_shape" */
     LM_OP_DEFORM_CONV,
+    LM_OP_DFT,
     LM_OP_EINSUM,
     LM_OP_GEMM,
     LM_OP_GLOBAL_AVERAGE_POOL,
@@ -174,6 +177,7 @@ typedef enum lm_op {
     LM_OP_ARGMAX,
     LM_OP_ARGMIN,
     LM_OP_BATCH_NORMALIZATION,
+    LM_OP_BATCH_STANDARDIZATION, /* BatchNormalization in training mode: by the batch's own statistics */
     LM_OP_CUMSUM,
     LM_OP_GROUP_NORMALIZATION,
     LM_OP_HARDMAX,
@@ -197,6 +201,7 @@ typedef enum lm_op {
     LM_OP_TOPK,
 
     /* Detection. */
+    LM_OP_MAX_ROI_POOL,
     LM_OP_NON_MAX_SUPPRESSION,
     LM_OP_NONZERO, /* with "transposed", one row per element */
     LM_OP_ROI_ALIGN,
@@ -222,6 +227,7 @@ typedef enum lm_op {
     LM_OP_LOOP,
     LM_OP_LSTM,
     LM_OP_RNN,
+    LM_OP_SCAN,
     LM_OP_SEQUENCE_LSTM, /* (x, 4 weights, 4 recurrent weights, 4 biases), for input, forget, cell and output gates */
     LM_OP_WHILE,         /* passes its inputs through "body" for as long as "condition" holds of them */
 

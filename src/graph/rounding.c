@@ -8,6 +8,12 @@ static float from_bits(uint32_t bits) {
     return value;
 }
 
+static uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 /* Without branches, so that a loop of it vectorises. A subnormal is its fraction after 2^-14, less that. */
 static inline float widen_half(uint32_t half) {
     const uint32_t exponent = half & 0x7c00U, is_small = -(uint32_t)(exponent == 0),
@@ -30,9 +36,7 @@ void lm_halves_to_floats(const uint16_t *restrict halves, float *restrict floats
 }
 
 uint16_t lm_float_to_half(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    const uint32_t sign = bits >> 16 & 0x8000U, magnitude = bits & 0x7fffffffU;
+    const uint32_t bits = bits_of(value), sign = bits >> 16 & 0x8000U, magnitude = bits & 0x7fffffffU;
     if (isnan(value))
         return (uint16_t)(sign | 0x7e00U);
     if (fabsf(value) >= 65520.0f)
@@ -43,12 +47,6 @@ uint16_t lm_float_to_half(float value) {
     return (uint16_t)(sign | (magnitude - (112U << 23) + to_even) >> 13);
 }
 
-static uint32_t bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 uint16_t lm_float_to_bfloat(float value) {
     const uint32_t bits = bits_of(value);
     return (uint16_t)((isnan(value) ? bits | 1U << 22 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
@@ -57,8 +55,6 @@ uint16_t lm_float_to_bfloat(float value) {
 void lm_split_float(float value, uint16_t *high, uint16_t *low) {
     const uint32_t half_step = fabsf(value) < 0x1p127f ? 0x8000 : 0; /* the largest floats must not round up */
     const uint32_t bits = isfinite(value) ? (bits_of(value) + half_step) & 0xffff0000 : 0;
-    float rounded;
-    memcpy(&rounded, &bits, sizeof rounded);
     *high = (uint16_t)(bits >> 16);
-    *low = lm_float_to_bfloat(value - rounded);
+    *low = lm_float_to_bfloat(value - from_bits(bits));
 }

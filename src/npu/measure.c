@@ -151,7 +151,7 @@ static bool note_shapes(double *of, lm_tensor *const *tensors, int count) {
 }
 
 static bool has_subgraph(const lm_node *node) {
-    return node->op == LM_OP_IF || node->op == LM_OP_LOOP || node->op == LM_OP_WHILE;
+    return node->op == LM_OP_IF || node->op == LM_OP_LOOP || node->op == LM_OP_SCAN || node->op == LM_OP_WHILE;
 }
 
 void lm_operation_measure(lm_operation *operation, const lm_node *node, bool channels_last) {

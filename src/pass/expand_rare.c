@@ -40,6 +40,23 @@ lamina_status lm_expand_sequence_item(lm_graph *graph, lm_node *node, lm_expansi
     return LAMINA_OK;
 }
 
+lamina_status lm_expand_packed_product(lm_graph *graph, lm_node *node, lm_expansion *expansion) {
+    enum { BIAS = 5 };
+    if (node->op != LM_OP_PACKED_MATMUL)
+        return LAMINA_OK;
+    for (int i = 1; i < node->input_count; i++)
+        if (node->input[i] && !node->input[i]->data)
+            return LAMINA_OK;
+    lm_tensor *weights, *bias = lm_input(node, BIAS);
+    LM_TRY(lm_add_twin(graph, node->input[1], NULL, &weights));
+    LM_TRY_IN(lm_unpack_weights(node, graph->arena, weights), "node '%s'", node->name);
+    LM_TRY(lm_become(graph, node, LM_OP_FULLY_CONNECTED, node->input[0], weights));
+    if (bias)
+        LM_TRY(lm_node_set_input(node, graph->arena, 2, bias));
+    LM_PUSH(graph->arena, expansion->nodes, expansion->count, node);
+    return lm_attr_set_int(node, graph->arena, "keepdims", 1);
+}
+
 static lm_tensor *multiply(lm_node_writer *out, const lm_einsum_form *form) {
     const lamina_shape matrices[] = {LM_SHAPE(form->batch, form->rows, form->depth),
                                      form->batch == 1 ? LM_SHAPE(form->depth, form->columns)

@@ -94,10 +94,11 @@ static lamina_status fold_node(sweep *state, lm_node *node) {
 }
 
 static lamina_status visit(sweep *state, lm_node *node) {
-    static lm_expander *const expanders[] = {
-        lm_expand_quantisation,        lm_expand_quantised_move, lm_expand_batch_normalization,
-        lm_expand_group_normalization, lm_expand_constant_if,    lm_expand_cast_like,
-        lm_expand_sequence_item,       lm_expand_einsum,         lm_expand_composite};
+    static lm_expander *const expanders[] = {lm_expand_quantisation,        lm_expand_quantised_move,
+                                             lm_expand_batch_normalization, lm_expand_group_normalization,
+                                             lm_expand_constant_if,         lm_expand_cast_like,
+                                             lm_expand_sequence_item,       lm_expand_einsum,
+                                             lm_expand_packed_product,      lm_expand_composite};
     LM_TRY(simplify_inputs(state, node));
     LM_TRY(lm_node_infer(node));
     for (int e = 0; e < LM_COUNT(expanders); e++) {
@@ -124,7 +125,8 @@ static lamina_status sweep_nodes(sweep *state) {
         LM_TRY(visit(state, before.nodes[n]));
     for (int i = 0; i < graph->output_count; i++) {
         lm_tensor *wide = graph->outputs[i];
-        if (!is_half[i] || wide->type == LAMINA_FLOAT16)
+        /* Where the shape is not known yet, neither is the type: it is only what the file declared. */
+        if (!is_half[i] || (wide->type == LAMINA_FLOAT16 && lm_shape_is_known(&wide->shape)))
             continue;
         lm_node *narrow;
         LM_TRY(lm_add_twin(graph, wide, &(lm_tensor){.type = LAMINA_FLOAT16}, &graph->outputs[i]));

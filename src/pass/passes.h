@@ -41,6 +41,7 @@ lm_expander lm_expand_constant_if;
 lm_expander lm_expand_cast_like;
 lm_expander lm_expand_sequence_item;
 lm_expander lm_expand_einsum;
+lm_expander lm_expand_packed_product;
 lm_expander lm_expand_composite;
 
 /* Each rewrites the node if it is the last of its pattern. */

@@ -5,7 +5,7 @@ import pytest
 from step_checks import Graph, check, values
 
 import lamina
-from support import assert_close, run_litert
+from support import assert_close, run_litert, run_ort
 from support.tflite_builder import ModelBuilder, like, table
 
 
@@ -76,6 +76,20 @@ def test_dynamic_quantisation_has_one_range(op, channels):
     scales = graph.Mul(scale, np.linspace(0.01, 0.02, channels).reshape(shape))
     y = graph.Add(graph.Mul(graph.Cast(sums, to=1), scales), values((10,)).reshape(shape))
     assert check(graph, y)[-1 - is_conv]["precision"] == "hybrid"
+
+
+def test_dynamic_quantisation_with_a_bias_in_units_of_the_sum():
+    graph = Graph()
+    stored, scale, zero = graph.DynamicQuantizeLinear(graph.input(values((1, 8, 6, 8))), outputs=3)
+    sums = graph.ConvInteger(stored, values((10, 8, 3, 3), np.uint8), zero, np.uint8(120))
+    weight_scale = graph.Identity(np.float32(0.01))
+    units = graph.Cast(graph.Floor(graph.Div(values((10,)), graph.Mul(scale, weight_scale))), to=6)
+    biased = graph.Add(sums, graph.Reshape(units, np.int64([1, -1, 1, 1])))
+    y = graph.Mul(graph.Cast(biased, to=1), graph.Mul(scale, weight_scale))
+    model = graph.model([y])
+    session = lamina.InferenceSession(model, threads=1)
+    assert_close(session.run(None, graph.feed), run_ort(model, graph.feed))
+    assert [step["precision"] for step in session.get_plan()["steps"] if step["macs"]] == ["hybrid"]
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,14 @@ MARK = "<!-- scripts/operator-table writes the rest of this page. -->\n"
 TYPES = "FLOAT FLOAT16 DOUBLE INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 BOOL"
 TYPE_CODES = {getattr(TensorProto, name) for name in TYPES.split()}
 # The reader turns these into operators of other names.
-RENAMED = {"Dropout", "QLinearConv", "QLinearMatMul", "Scatter", "Upsample"}
-TRAINING = re.compile("test_training_|_training_mode|test_dropout.*_mask")
+RENAMED = {"Dropout", "MeanVarianceNormalization", "QLinearConv", "QLinearMatMul", "Scatter", "Upsample"}
+TRAINING = re.compile("test_training_|test_dropout.*_mask")
 # These miss the test's own tolerance. They are not counted as passed, and must match ONNX Runtime instead.
 MISSED = re.compile(
     # Counts what ceil_mode adds past the pads, which ONNX Runtime does not.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    # Expects the rounding noise of a float32 transform where the answer is zero.
+    "|test_dft_inverse(_opset19)?$"
     # The spelt-out formula loses the digits that are asked for.
     "|test_logsoftmax_small_log_probability_.*_expanded(_ver18)?$"
     # Rounding every node's result to float16 leaves two elements two steps out.
@@ -70,7 +72,8 @@ def has_our_types(case):
 def is_supported(case):
     ops = {node.op_type for graph in graphs_in(case.model.graph) for node in graph.node}
     opset = max(entry.version for entry in case.model.opset_import)
-    return ops <= onnx_operators() and has_our_types(case) and opset >= 7 and not TRAINING.search(case.name)
+    oldest = 9 if "Scan" in ops else 7
+    return ops <= onnx_operators() and has_our_types(case) and opset >= oldest and not TRAINING.search(case.name)
 
 
 def as_array(value):

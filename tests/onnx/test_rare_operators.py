@@ -52,6 +52,26 @@ def test_recurrent_layers_with_uneven_sequences(op, attributes, direction):
     check(op, *inputs, outputs="yhc"[: 2 + (op == "LSTM")], hidden_size=size, direction=direction, **attributes)
 
 
+@pytest.mark.parametrize(
+    ("names", "parameters"),
+    [
+        ("HardSigmoid Tanh Tanh", {"activation_alpha": [0.3], "activation_beta": [0.4]}),
+        ("HardSigmoid LeakyRelu Elu", {"activation_alpha": [0.2, 0.1, 0.7], "activation_beta": [0.5]}),
+        ("Sigmoid Softsign LeakyRelu", {"activation_alpha": [0.3]}),
+    ],
+)
+def test_recurrent_activations_take_their_parameters_in_turn(names, parameters):
+    check(
+        "LSTM",
+        normal(5, 2, 3),
+        normal(1, 16, 3),
+        normal(1, 16, 4),
+        hidden_size=4,
+        activations=names.split(),
+        **parameters,
+    )
+
+
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
 def test_grid_sample_far_outside_the_image(mode, padding):
@@ -67,6 +87,53 @@ def test_roi_align_of_regions_that_overhang_or_have_no_size():
         check(
             "RoiAlign", normal(2, 3, 14, 17), rois, np.int64([1, 0, 1, 0]), output_height=3, output_width=4, **options
         )
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("avg", 6 * 6 / 4000**2), ("max", 1)])
+def test_roi_align_visits_only_the_samples_inside_the_image(mode, expected):
+    """Visiting all 10^10 of them would take minutes."""
+    image, rois = np.ones((1, 1, 4, 4), np.float32), np.tile(np.float32([-2000, -2000, 2000, 2000]), (640, 1))
+    feed = {"x": image, "rois": rois, "items": np.zeros(640, np.int64)}
+    [pooled] = run_lamina(single_node("RoiAlign", feed, mode=mode), feed)
+    np.testing.assert_allclose(pooled, expected, rtol=1e-6)
+
+
+def test_roi_pool():
+    rois = np.float32([[1, 2, 3, 30, 21], [0, -9, -9, 12, 50], [1, 7, 7, 7, 7], [0, 60, 60, 90, 90], [0, 9, 9, 3, 3]])
+    check("MaxRoiPool", normal(2, 3, 14, 17), rois, pooled_shape=[3, 4], spatial_scale=0.5)
+
+
+@pytest.mark.parametrize("shapes", [[(0, 0), (2, 3)], [(2, 3), (0, 5), (2, 3)], [(0, 3), (0, 4)]])
+def test_concat_leaves_out_an_empty_input_that_does_not_fit(shapes):
+    feed = {f"x{index}": normal(*shape) for index, shape in enumerate(shapes)}
+    undeclared = dict.fromkeys(feed, (np.float32, None))
+    agree(make_model([node("Concat", list(feed), ["y"], axis=0)], undeclared, {"y": (np.float32, None)}), feed)
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1])
+def test_a_slice_backwards_to_the_largest_integer_reaches_the_start(end):
+    [result] = check("Slice", np.float32([1, 2, 3, 4]), [2], [end], [0], [-1])
+    assert result.tolist() == [3, 2, 1]
+
+
+def test_a_float16_output_after_a_branch_stays_float16():
+    def branch(op):
+        return helper.make_graph([node(op, ["x"], ["b"])], op, [], [helper.make_empty_tensor_value_info("b")])
+
+    nodes = [node("If", ["c"], ["t"], then_branch=branch("Neg"), else_branch=branch("Abs")), node("Add", "tx", "y")]
+    feed = {"c": np.array(False), "x": normal(2, 3).astype(np.float16)}
+    agree(make_model(nodes, feed, {"y": (np.float16, None)}), feed)
+
+
+def test_squeeze_of_an_axis_named_twice():
+    check("Squeeze", normal(1, 3), [0, -2])
+
+
+@pytest.mark.parametrize("scales", [[1, 1, 1.05, 1], [1, 1, 1.05, 2]])
+def test_a_resize_that_keeps_the_whole_shape_is_a_copy(scales):
+    x = normal(1, 2, 6, 7)
+    constants = {"roi": np.float32([]), "scales": np.float32(scales)}
+    agree(single_node("Resize", {"x": x}, constants, mode="linear"), [x])
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,11 @@ def old_opsets():
         yield f"{op}_inner_axis", one(op, 7, image, axis=2)
         yield f"{op}_last_axis", one(op, 12, image, axis=3)
         yield f"{op}_13", one(op, 13, image, axis=1)
+    yield "fourier", one("DFT", 17, floats(2, 6, 5, 1), onesided=1)
+    for opset, outputs, mode in ((11, "yABCD", {}), (15, "yAB", {"training_mode": 1})):
+        nodes = [make_node("BatchNormalization", list("xsbmv"), list(outputs), **mode)]
+        constants = {name: abs(floats(4)) for name in "sbmv"}
+        yield f"batch_statistics_{opset}", graph(nodes, {"x": floats(2, 4, 3, 5)}, constants, opset)
     yield "hardmax", one("Hardmax", 11, image, axis=2)
     for mode in ("nearest", "linear"):
         yield f"upsample_7_{mode}", one("Upsample", 7, image, scales=[1.0, 1.0, 2.0, 3.0], mode=mode)
@@ -179,6 +184,32 @@ def spelt_out():
     yield "cross_attention", contributed("MultiHeadAttention", tokens, *memory, num_heads=2)
     yield "image_scaler", one("ImageScaler", 7, image, scale=0.5, bias=[1.0, 2, 3, 4])
     yield "affine", one("Affine", 7, image, alpha=0.5, beta=2.0)
+    yield "crop", one("Crop", 7, image, border=[1, 2, 0, 1])
+    yield "crop_to_size", one("Crop", 7, image, border=[1, 2, 0, 0], scale=[3, 2])
+    yield "standardise_7", one("MeanVarianceNormalization", 7, image, across_channels=1, normalize_variance=0)
+    yield "standardise", one("MeanVarianceNormalization", 13, image)
+    yield "standardise_18", one("MeanVarianceNormalization", 18, image, axes=[1, 3])
+
+
+def packed_weights():
+    """40 rows make three blocks of 16, which fill neither the last block nor the zero points' last byte."""
+    for bits in (2, 4, 8):
+        weights = stored(6, 3, 2 * bits), abs(floats(6 * 3)) / 2**bits
+        options = {"K": 40, "N": 6, "bits": bits, "block_size": 16}
+        endings = {"": [], "_zeros": [stored(6, -(-3 * bits // 8)), None, floats(6)]}
+        for name, ending in (endings | {"_real_zeros": [floats(6, 3)]} if bits == 4 else endings).items():
+            yield f"packed_{bits}{name}", contributed("MatMulNBits", floats(2, 5, 40), *weights, *ending, **options)
+
+
+def scans():
+    real = TensorProto.FLOAT, None
+    nodes = [make_node("Mul", ["a", "b"], ["p"]), make_node("Sum", ["s", "p", "k"], ["t"]), make_node("Neg", "t", "u")]
+    body = subgraph(nodes, dict.fromkeys("tpu", real), dict.fromkeys("sab", real))
+    orders = {"scan_input_axes": [1, 0], "scan_input_directions": [0, 1]}
+    orders |= {"scan_output_axes": [-1, 1], "scan_output_directions": [1, 0]}
+    scan = make_node("Scan", ["first", "x", "w"], list("yzv"), body=body, num_scan_inputs=2, **orders)
+    feed, constants = {"first": floats(2, 3), "x": floats(2, 4, 3)}, {"w": floats(4, 2, 3), "k": floats(3)}
+    yield "scan", graph([scan], feed, constants, outputs=dict.fromkeys("yzv", f32))
 
 
 def stored_weights():
@@ -298,5 +329,6 @@ def structures():
 OLD_OPSETS = dict(old_opsets())
 VARIANTS = dict(variants())
 STRUCTURES = dict(structures()) | dict(functions()) | dict(stored_weights()) | dict(sequences())
+STRUCTURES |= dict(packed_weights()) | dict(scans())
 SPELT_OUT = dict(spelt_out())
 CASES = OLD_OPSETS | VARIANTS | STRUCTURES | SPELT_OUT

@@ -103,7 +103,7 @@ def elementwise():
         yield Case(name, integers, types=FLOAT, outputs=[np.bool_])
     for name, count in (("LOGICAL_AND", 2), ("LOGICAL_OR", 2), ("LOGICAL_NOT", 1)):
         yield Case(name, [flags(4, 5) for _ in range(count)], types=FLOAT, outputs=[np.bool_])
-    yield Case("SELECT", [flags(4, 5), x(4, 5), x(4, 5)], moves=True)
+    yield from (Case("SELECT", [flags(*rows), x(4, 4), x(4, 4)], moves=True) for rows in ((4, 4), (4,)))
     yield Case("SELECT_V2", [flags(5), x(4, 5), x(4, 1)], moves=True)
     yield from (Case("CAST", [x(4, 5)], types=FLOAT, outputs=[to]) for to in (np.int32, np.int64, np.bool_))
     yield Case("CAST", [fed([0, 200, 255], np.uint8)], types=FLOAT)
@@ -120,6 +120,9 @@ def windows():
     for padding in (SAME, VALID):
         options = window("Conv3D", padding, (2, 1), strideD=3, dilationWFactor=2, fusedActivationFunction=padding)
         yield Case("CONV_3D", [x(2, 7, 6, 8, 3), weights(2, 3, 2, 3, 5), bias(5)], options, FLOAT)
+        options = window("Conv3D", padding, (2, 1), strideD=2, fusedActivationFunction=padding)
+        shape = [2, 6, 8, 5, 4] if padding == SAME else [2, 6, 9, 6, 4]
+        yield Case("CONV_3D_TRANSPOSE", [shape, weights(2, 3, 2, 4, 3), x(2, 3, 4, 5, 3), bias(4)], options, FLOAT)
     for name, padding in product(("MAX_POOL_2D", "AVERAGE_POOL_2D"), (SAME, VALID)):
         options = window("Pool2D", padding, (2, 3), filterHeight=3, filterWidth=4, fusedActivationFunction=padding)
         yield Case(name, [x(2, 8, 10, 3)], options, moves=True)

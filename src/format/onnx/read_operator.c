@@ -143,11 +143,16 @@ static lamina_status read_type_attribute(lm_arena *arena, lm_node *node) {
     return code ? lm_attr_set_int(node, arena, name, lm_onnx_type(code)) : LAMINA_OK;
 }
 
-/* Old exporters declare outputs that only training would fill. */
-static lamina_status drop_training_outputs(lm_node *node) {
-    for (int i = 1; i < node->output_count; i++)
+static lamina_status require_unused(const lm_node *node, int first_output) {
+    for (int i = first_output; i < node->output_count; i++)
         if (node->output[i] && ((const onnx_tensor_record *)node->output[i]->record)->used)
             return lm_unsupported("output \"%s\" exists only in training", node->output[i]->name);
+    return LAMINA_OK;
+}
+
+/* Old exporters declare outputs that only training would fill. */
+static lamina_status drop_training_outputs(lm_node *node) {
+    LM_TRY(require_unused(node, 1));
     for (; node->output_count > 1; node->output_count--)
         if (node->output[node->output_count - 1])
             node->output[node->output_count - 1]->producer = NULL;
@@ -188,6 +193,16 @@ static lamina_status read_old_softmax(lm_arena *arena, lm_node *node) {
     return lm_attr_set_int(node, arena, "flatten", 1);
 }
 
+/* A DFT's axis was an attribute, with another default. */
+static lamina_status read_old_transform(lm_graph *graph, lm_node *node, onnx_node_record *record) {
+    static const int data_and_length[] = {0, 1};
+    if (node->input_count > LM_COUNT(data_and_length))
+        return lm_unsupported("takes two inputs before opset 20");
+    record->slot = data_and_length;
+    LM_TRY(lm_attr_set_int(node, graph->arena, "axis", lm_attr_int(node, "axis", 1)));
+    return lm_onnx_move_attribute(graph, node, &(onnx_moved_attribute){.name = "axis", .input = 2, .scalar = true});
+}
+
 lamina_status lm_onnx_read_old_grid_sample(lm_arena *arena, lm_node *node) {
     const char *mode = lm_attr_string(node, "mode", "bilinear");
     return lm_attr_set_string(node, arena, "mode", strncmp(mode, "bi", 2) == 0 ? mode + 2 : mode);
@@ -200,23 +215,35 @@ static bool before(const lm_graph *graph, onnx_node_record *record, int opset) {
     return graph->opset < opset;
 }
 
+/* Exporters write standardised weights in training mode, which before opset 14 is told by the count of outputs. */
+static lamina_status read_batch_normalization(lm_graph *graph, lm_node *node, onnx_node_record *record) {
+    enum { OPSET_WITH_TRAINING_MODE = 14, RUNNING_OUTPUTS = 3 };
+    const bool trains =
+        graph->opset < OPSET_WITH_TRAINING_MODE ? lm_output_of(node, 1) != NULL : lm_attr_int(node, "training_mode", 0);
+    const lm_attr *spatial = find_numbers(node, "spatial"); /* the parameters' shapes say the same */
+    if (spatial && before(graph, record, 9))
+        remove_attribute(node, spatial);
+    if (!trains)
+        return drop_training_outputs(node);
+    node->op = LM_OP_BATCH_STANDARDIZATION;
+    before(graph, record, OPSET_WITH_TRAINING_MODE);
+    LM_TRY(require_unused(node, RUNNING_OUTPUTS));
+    return lm_attr_set_int(node, graph->arena, "training_mode", 1);
+}
+
 static lamina_status modernise(lm_graph *graph, lm_node *node, onnx_node_record *record) {
     lm_arena *arena = graph->arena;
     switch (node->op) {
     case LM_OP_CONSTANT: return read_constant(arena, node);
     case LM_OP_IDENTITY:
         return lm_onnx_same(node->source_op, "Dropout") ? read_dropout(arena, node, record) : LAMINA_OK;
-    case LM_OP_BATCH_NORMALIZATION: {
-        const lm_attr *spatial = find_numbers(node, "spatial"); /* the parameters' shapes say the same */
-        if (spatial && before(graph, record, 9))
-            remove_attribute(node, spatial);
-        return lm_attr_int(node, "training_mode", 0) ? lm_unsupported("is in training mode")
-                                                     : drop_training_outputs(node);
-    }
+    case LM_OP_BATCH_NORMALIZATION: return read_batch_normalization(graph, node, record);
     case LM_OP_RESIZE:
         return graph->opset < 11 || lm_onnx_same(node->source_op, "Upsample") ? read_old_resize(arena, node, record)
                                                                               : LAMINA_OK;
     case LM_OP_SPLIT: record->form_ends = graph->opset < 13 ? 13 : 18; return LAMINA_OK;
+    case LM_OP_SCAN: return graph->opset < 9 ? lm_unsupported("its form of opset 8 is not supported") : LAMINA_OK;
+    case LM_OP_DFT: return before(graph, record, 20) ? read_old_transform(graph, node, record) : LAMINA_OK;
     case LM_OP_SCATTER_ELEMENTS: before(graph, record, 11); return LAMINA_OK;
     case LM_OP_HARDMAX:
     case LM_OP_SOFTMAX:
@@ -269,8 +296,9 @@ static lamina_status read_supported(onnx_reader *reader, lm_graph *graph, lm_nod
         LM_TRY(check_opset(reader->opset, message));
         op = lm_map_get(&reader->operators, message->op_type);
     }
-    if (lm_attr_find(node, "captures", LM_ATTR_INTS) && !(op && (*op == LM_OP_IF || *op == LM_OP_LOOP)))
-        return lm_unsupported("only If and Loop may hold a subgraph");
+    if (lm_attr_find(node, "captures", LM_ATTR_INTS) &&
+        !(op && (*op == LM_OP_IF || *op == LM_OP_LOOP || *op == LM_OP_SCAN)))
+        return lm_unsupported("only If, Loop and Scan may hold a subgraph");
     if (!op)
         return lm_onnx_read_variant(graph, node, record);
     node->op = *op;

@@ -30,6 +30,7 @@ static const variant_row variants[] = {
     {"QLinearReduceMean", LM_OP_REDUCE_MEAN, 2, 5, {0, 1, 2, 6, 7}, false},
     {"QuantizeLinear", LM_OP_QUANTIZE_LINEAR, 0, 3, {0}, false},
     {"DequantizeLinear", LM_OP_DEQUANTIZE_LINEAR, 0, 3, {0}, false},
+    {"MatMulNBits", LM_OP_PACKED_MATMUL, 0, 6, {0}, false},
     {"Gelu", LM_OP_GELU, 0, 1, {0}, false},
     {"FastGelu", LM_OP_GELU, 0, 1, {0}, false},
     {"QuickGelu", LM_OP_SWISH, 0, 1, {0}, false},

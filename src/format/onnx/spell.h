@@ -1,5 +1,5 @@
-/* Writes an operator of ONNX Runtime's own as standard ones, message for message, before the graph is read. After a
- * failure every call does nothing, so the caller checks `status` once at the end. */
+/* Writes an operator of ONNX Runtime's own, or a rare one, as common ones, message for message, before the graph is
+ * read. After a failure every call does nothing, so the caller checks `status` once at the end. */
 #pragma once
 
 #include "format/onnx/message.h"

@@ -1,5 +1,5 @@
-/* What ONNX Runtime's optimiser and dynamic quantiser write, in standard operators whose form is the same in every
- * opset. A call that adds a node is never an argument beside another, so that nodes have one order. */
+/* What ONNX Runtime's optimiser and dynamic quantiser write, in standard
+ * operators. A call that adds a node is never an argument beside another, so that nodes have one order. */
 #include "format/onnx/spell.h"
 
 #define INPUT(index) lm_spell_input(s, index)
@@ -14,6 +14,10 @@ static void set_float(onnx_speller *s, char *name, float value) {
 
 static void set_text(onnx_speller *s, char *name, const char *text) {
     lm_spell_set(s, (onnx_attribute){.name = name, .type = ONNX_STRING, .s = {strlen(text), (uint8_t *)text}});
+}
+
+static void set_ints(onnx_speller *s, char *name, int64_t *values, size_t count) {
+    lm_spell_set(s, (onnx_attribute){.name = name, .type = ONNX_INTS, .n_ints = count, .ints = values});
 }
 
 static bool flag(const onnx_speller *s, const char *name) {
@@ -49,7 +53,7 @@ static const char *transposed(onnx_speller *s, const char *x, const char *order)
     for (size_t i = 0; order[i]; i++)
         perm[i] = order[i] - '0';
     const char *y = SPELL(s, "Transpose", x);
-    lm_spell_set(s, (onnx_attribute){.name = "perm", .type = ONNX_INTS, .n_ints = strlen(order), .ints = perm});
+    set_ints(s, "perm", perm, strlen(order));
     return y;
 }
 
@@ -268,7 +272,7 @@ static bool multi_head_attention(onnx_speller *s) {
     return *INPUT(VALUE) && !*INPUT(MASK) && !*INPUT(PAST) && attend(s, operands, INPUT(BIAS));
 }
 
-/* ---- Experimental operators that old converters wrote ---- */
+/* ---- What old converters wrote ---- */
 
 static bool image_scaler(onnx_speller *s) {
     const onnx_attribute *bias = lm_spell_attribute(s, "bias");
@@ -285,6 +289,48 @@ static bool affine(onnx_speller *s) {
     const char *scaled = times(s, INPUT(0), lm_spell_float(s, "alpha", 1));
     plus(s, scaled, number_like(s, lm_spell_float(s, "beta", 0), scaled));
     lm_spell_take_name(s);
+    return finish(s);
+}
+
+/* The border is left, top, right, bottom; a scale gives a height and a width in place of the last two. */
+static bool crop(onnx_speller *s) {
+    enum { OPSET_WITH_BOUNDS_AS_INPUTS = 10 };
+    const onnx_attribute *border = lm_spell_attribute(s, "border"), *size = lm_spell_attribute(s, "scale");
+    if (border->n_ints != 4 || (size->n_ints && size->n_ints != 2) || s->opset >= OPSET_WITH_BOUNDS_AS_INPUTS)
+        return false;
+    int64_t starts[2], ends[2];
+    for (int i = 0; i < 2; i++) {
+        const int64_t after = lm_max(border->ints[3 - i], 0);
+        starts[i] = border->ints[1 - i];
+        ends[i] = size->n_ints ? lm_saturating_add(starts[i], size->ints[i]) : after ? -after : INT64_MAX;
+    }
+    SPELL(s, "Slice", INPUT(0));
+    lm_spell_take_name(s);
+    set_ints(s, "starts", starts, 2);
+    set_ints(s, "ends", ends, 2);
+    set_ints(s, "axes", (int64_t[]){2, 3}, 2);
+    return finish(s);
+}
+
+static const char *mean_of(onnx_speller *s, const char *x, int64_t *axes, size_t count) {
+    if (s->opset >= lm_onnx_next_moved(LM_OP_REDUCE_MEAN, NULL)->since)
+        return SPELL(s, "ReduceMean", x, lm_spell_ints(s, axes, count, 1));
+    const char *mean = SPELL(s, "ReduceMean", x);
+    set_ints(s, "axes", axes, count);
+    return mean;
+}
+
+/* Before opset 9 it had two flags in place of its axes. */
+static bool standardise(onnx_speller *s) {
+    const onnx_attribute *given = lm_spell_attribute(s, "axes"), *divides = lm_spell_attribute(s, "normalize_variance");
+    int64_t usual[] = {0, 2, 3, 1}, *axes = given->n_ints ? given->ints : usual;
+    const size_t count = given->n_ints ? given->n_ints : 3 + (size_t)flag(s, "across_channels");
+    const char *centred = SPELL(s, "Sub", INPUT(0), mean_of(s, INPUT(0), axes, count));
+    lm_spell_take_name(s);
+    if (!divides->type || divides->i) {
+        const char *deviation = SPELL(s, "Sqrt", mean_of(s, SPELL(s, "Mul", centred, centred), axes, count));
+        SPELL(s, "Div", centred, plus(s, deviation, number_like(s, lm_spell_float(s, "epsilon", 1e-9f), deviation)));
+    }
     return finish(s);
 }
 
@@ -309,6 +355,8 @@ static const onnx_spelling_row rows[] = {
     {"MultiHeadAttention", multi_head_attention, .refusal = plain_attention_only},
     {"ImageScaler", image_scaler, .standard = true},
     {"Affine", affine, .standard = true},
+    {"Crop", crop, .refusal = "its border is not four numbers, or the opset is past 9", true},
+    {"MeanVarianceNormalization", standardise, .standard = true},
 };
 
 const onnx_spelling_row *lm_onnx_spelling_of(const onnx_node *node) {

@@ -74,6 +74,9 @@ bool lm_onnx_has_operator(lm_op op) {
     case LM_OP_FLOOR_DIV:
     case LM_OP_FLOOR_MOD:
     case LM_OP_RSQRT:
+    case LM_OP_BATCH_STANDARDIZATION:
+    case LM_OP_SELECT:
+    case LM_OP_PACKED_MATMUL:
     case LM_OP_SQUARE:
     case LM_OP_SQUARED_DIFFERENCE:
     case LM_OP_TABLE:

@@ -19,6 +19,7 @@ static const struct {
     {LM_OP_MISH, 18, NULL},
     {LM_OP_RESIZE, 18, "axes"},
     {LM_OP_SPLIT, 18, "num_outputs"},
+    {LM_OP_DFT, 20, NULL},
     {LM_OP_GELU, 20, NULL},
     {LM_OP_GRID_SAMPLE, 20, NULL},
     {LM_OP_GROUP_NORMALIZATION, 21, NULL},
@@ -331,6 +332,10 @@ static lamina_status choose_operator(graph_writer *writer, const lm_node *node, 
         message->op_type = from_type == to_type ? "Identity" : "Cast";
         return from_type == to_type ? LAMINA_OK : add_int(writer->arena, message, "to", lm_onnx_type_code(to_type));
     }
+    if (node->op == LM_OP_BATCH_STANDARDIZATION) {
+        message->op_type = "BatchNormalization";
+        return LAMINA_OK;
+    }
     if (node->op == LM_OP_DETECTION_POST_PROCESS) {
         message->domain = LM_ONNX_OWN_DOMAIN;
         writer->model->uses_own_domain = true;
@@ -349,7 +354,10 @@ static lamina_status write_anew(graph_writer *writer, const lm_node *node, onnx_
     LM_TRY(flatten_softmax(writer, node, message));
     const bool clamps =
         lm_attr_find(node, bound_names[0], LM_ATTR_FLOATS) || lm_attr_find(node, bound_names[1], LM_ATTR_FLOATS);
-    return finish(writer, node, message, clamps);
+    lm_node newest = *node;
+    if (node->op == LM_OP_BATCH_STANDARDIZATION) /* the saved statistics of old opsets are gone */
+        newest.output_count = (int)lm_min(node->output_count, 3);
+    return finish(writer, &newest, message, clamps);
 }
 
 /* A conversion between float32 and a quantised type is one node. */

@@ -151,7 +151,7 @@ lamina_status lm_map_zeros_like(const lm_tflite_mapping *m) {
 
 /* The first SELECT lines a vector of conditions up with the first axis, where broadcasting would take the last. */
 lamina_status lm_map_select(const lm_tflite_mapping *m) {
-    if (m->node->input[0]->shape.rank == 1 && m->node->input[1]->shape.rank > 1)
-        return lm_unsupported("its condition chooses whole rows");
+    if (m->node->input[0]->shape.rank <= 1 && m->node->input[1]->shape.rank != 1)
+        m->node->op = LM_OP_SELECT;
     return LAMINA_OK;
 }

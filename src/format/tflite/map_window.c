@@ -67,13 +67,17 @@ static lamina_status copy_triple(const lm_tflite_mapping *m, const char *name, i
     return lm_attr_set_ints(m->node, m->arena, name, values, LM_COUNT(values));
 }
 
-lamina_status lm_map_conv_3d(const lm_tflite_mapping *m) {
+static lamina_status map_volume(const lm_tflite_mapping *m, const char *layout) {
     enum { STRIDES = 1, ACTIVATION = 4, DILATIONS };
     LM_TRY(set_padding(m, lm_flat_byte(m->options, PADDING)));
     LM_TRY(copy_triple(m, "strides", STRIDES, 0));
     LM_TRY(copy_triple(m, "dilations", DILATIONS, 1));
-    LM_TRY(lm_attr_set_string(m->node, m->arena, "weight_layout", "HWIO"));
+    LM_TRY(lm_attr_set_string(m->node, m->arena, "weight_layout", layout));
     return lm_tflite_activation(m, lm_flat_byte(m->options, ACTIVATION));
+}
+
+lamina_status lm_map_conv_3d(const lm_tflite_mapping *m) {
+    return map_volume(m, "HWIO");
 }
 
 lamina_status lm_map_pool(const lm_tflite_mapping *m) {
@@ -83,10 +87,19 @@ lamina_status lm_map_pool(const lm_tflite_mapping *m) {
 }
 
 /* The file's inputs are the output's shape, the weights, the image and the bias. */
+static lamina_status order_transposed_inputs(const lm_tflite_mapping *m) {
+    lm_tensor **input = m->node->input;
+    return LM_SET_INPUTS(m, input[2], input[1], lm_input(m->node, 3), input[0]);
+}
+
+lamina_status lm_map_transposed_conv_3d(const lm_tflite_mapping *m) {
+    LM_TRY(order_transposed_inputs(m));
+    return map_volume(m, "HWOI");
+}
+
 lamina_status lm_map_transposed_conv(const lm_tflite_mapping *m) {
     enum { ACTIVATION = 3 };
-    lm_tensor **input = m->node->input;
-    LM_TRY(LM_SET_INPUTS(m, input[2], input[1], lm_input(m->node, 3), input[0]));
+    LM_TRY(order_transposed_inputs(m));
     LM_TRY(map_window(m, ACTIVATION));
     return set_weight_layout(m, "OHWI");
 }

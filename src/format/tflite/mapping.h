@@ -54,8 +54,8 @@ lamina_status lm_tflite_channels_last(const lm_tflite_mapping *m);
 lamina_status lm_tflite_activation(const lm_tflite_mapping *m, int code);
 
 /* map_window.c */
-lm_tflite_rule lm_map_conv, lm_map_conv_3d, lm_map_depthwise, lm_map_transposed_conv, lm_map_pool,
-    lm_map_fully_connected, lm_map_batch_matmul, lm_map_resize_bilinear, lm_map_resize_nearest,
+lm_tflite_rule lm_map_conv, lm_map_conv_3d, lm_map_depthwise, lm_map_transposed_conv, lm_map_transposed_conv_3d,
+    lm_map_pool, lm_map_fully_connected, lm_map_batch_matmul, lm_map_resize_bilinear, lm_map_resize_nearest,
     lm_map_biased_transposed_conv, lm_map_custom_pool;
 
 /* map_shape.c */

@@ -27,7 +27,7 @@ static lamina_status non_max_suppression(const lm_node *node, const lm_evaluator
     const lm_tensor *scores = node->input[1];
     const lm_tensor *limit = lm_input(node, 2), *overlap = lm_input(node, 3), *threshold = lm_input(node, 4);
     const int64_t classes = scores->shape.dim[1], boxes = scores->shape.dim[2];
-    const float floor = is_given(threshold) ? lm_tensor_real(threshold, 0) : -INFINITY;
+    const float least = is_given(threshold) ? lm_tensor_real(threshold, 0) : -INFINITY;
     lm_suppression rule = {
         .max_overlap = is_given(overlap) ? lm_tensor_real(overlap, 0) : 0,
         .max_kept = is_given(limit) ? lm_clamp(lm_tensor_int(limit, 0), 0, boxes) : 0,
@@ -44,7 +44,7 @@ static lamina_status non_max_suppression(const lm_node *node, const lm_evaluator
         const float *score = (const float *)scores->data + list * boxes;
         int64_t count = 0;
         for (int64_t box = 0; box < boxes; box++)
-            if (score[box] > floor)
+            if (score[box] > least)
                 candidates[count++] = (lm_candidate){.score = score[box], .index = box};
         rule.context = lm_element(node->input[0], list / classes * boxes * 4);
         count = lm_suppress(&rule, candidates, count, kept);

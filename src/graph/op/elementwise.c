@@ -183,6 +183,28 @@ static lamina_status run_where(const lm_node *node, const lm_evaluator *evaluato
     return LAMINA_OK;
 }
 
+/* The Where that a Select amounts to. `inputs` and `condition` hold its parts. */
+static lm_node as_where(const lm_node *node, lm_tensor *inputs[3], lm_tensor *condition) {
+    lm_node where = *node;
+    *condition = *node->input[0];
+    while (node->input[0]->shape.rank == 1 && condition->shape.rank < node->input[1]->shape.rank)
+        condition->shape.dim[condition->shape.rank++] = 1;
+    where.input = memcpy(inputs, (lm_tensor *[]){condition, node->input[1], node->input[2]}, sizeof(lm_tensor *[3]));
+    return where;
+}
+
+static lamina_status infer_select(lm_node *node) {
+    lm_tensor *inputs[3], condition;
+    lm_node where = as_where(node, inputs, &condition);
+    return infer_where(&where);
+}
+
+static lamina_status run_select(const lm_node *node, const lm_evaluator *evaluator) {
+    lm_tensor *inputs[3], condition;
+    const lm_node where = as_where(node, inputs, &condition);
+    return run_where(&where, evaluator);
+}
+
 static lamina_type type_of_cast(const lm_node *node, int output) {
     (void)output;
     return lm_type_of_attr(node, "to", LAMINA_TYPE_UNKNOWN);
@@ -314,6 +336,7 @@ static const lm_op_entry entries[] = {
     {LM_OP_SUM, .row = {"Sum", ON_REALS, 1, LM_ANY_COUNT, 0, .infer = infer_numbers, run_variadic}},
     {LM_OP_CLIP, .row = {"Clip", ON_REALS, 1, 3, 0, .infer = infer_clip, run_clip}},
     {LM_OP_WHERE, .row = {"Where", ON_REALS, 3, 3, 0, .infer = infer_where, run_where}, .type = type_of_input_1},
+    {LM_OP_SELECT, .row = {"Select", LM_OP_REAL, 3, 3, 0, .infer = infer_select, run_select}, .type = type_of_input_1},
     {LM_OP_CAST, .row = {"Cast", LM_OP_ELEMENTWISE, 1, 1, 0, .infer = infer_cast, run_cast}, .type = type_of_cast},
     {LM_OP_CAST_LIKE, .row = {"CastLike", 0, 2, 2, 0, .infer = infer_cast, run_cast}, .type = type_of_input_1},
     {LM_OP_CONVERT, .row = {"Convert", ON_REALS, 1, 1, 0, .infer = infer_cast, run_cast}, .type = lm_gives_float32},

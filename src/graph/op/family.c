@@ -87,12 +87,6 @@ bool lm_is_per_tensor(const lm_tensor *tensor) {
     return tensor->quant.count == 1 && lamina_type_size(tensor->type) <= 2;
 }
 
-bool lm_has_clamp(const lm_node *node) {
-    float low, high;
-    lm_clamp_of(node, &low, &high);
-    return low > -INFINITY || high < INFINITY;
-}
-
 void lm_store_int(lm_tensor *tensor, int64_t index, int64_t value) {
     switch (tensor->type) {
     case LAMINA_FLOAT32: ((float *)tensor->data)[index] = (float)value; break;
@@ -173,6 +167,15 @@ lamina_status lm_resolve_axes(lm_int_list *axes, int rank, unsigned *mask) {
     return LAMINA_OK;
 }
 
+lamina_status lm_axes_mask(const lm_int_list *axes, int rank, unsigned *mask) {
+    *mask = 0;
+    for (int i = 0, axis; i < axes->count; i++) {
+        LM_TRY(lm_resolve_axis(axes->value[i], rank, &axis));
+        *mask |= 1U << axis;
+    }
+    return LAMINA_OK;
+}
+
 lamina_status lm_axis_of(const lm_node *node, int64_t fallback, int rank, int *axis) {
     return lm_resolve_axis(lm_attr_int(node, "axis", fallback), rank, axis);
 }
@@ -231,6 +234,10 @@ lamina_status lm_make_output(const lm_node *node, int output, lamina_type type, 
 lm_cost lm_no_cost(const lm_node *node) {
     (void)node;
     return (lm_cost){0};
+}
+
+lm_cost lm_cost_per_input(const lm_node *node) {
+    return (lm_cost){.ops = lm_tensor_count(node->input[0])};
 }
 
 lm_cost lm_cost_of_macs(int64_t sums, int64_t depth) {

@@ -126,6 +126,8 @@ lamina_status lm_int_list_of(const lm_tensor *tensor, int limit, lm_int_list *li
 lamina_status lm_int_list_of_attr(const lm_node *node, const char *name, int limit, lm_int_list *list);
 /* Makes each a distinct index below `rank`. `mask`, unless NULL, gets a bit for each. */
 lamina_status lm_resolve_axes(lm_int_list *axes, int rank, unsigned *mask);
+/* The mask alone, of a list that may name an axis twice. */
+lamina_status lm_axes_mask(const lm_int_list *axes, int rank, unsigned *mask);
 /* The attribute "axis", resolved. */
 lamina_status lm_axis_of(const lm_node *node, int64_t fallback, int rank, int *axis);
 /* A tensor's elements as a shape, whose extents are not checked. */
@@ -143,6 +145,8 @@ lamina_status lm_make_output(const lm_node *node, int output, lamina_type type, 
                              const lm_evaluator *evaluator);
 /* For a reference that does no arithmetic. */
 lm_cost lm_no_cost(const lm_node *node);
+/* An operation for each element of input 0. */
+lm_cost lm_cost_per_input(const lm_node *node);
 /* Of `sums` sums of `depth` products each. */
 lm_cost lm_cost_of_macs(int64_t sums, int64_t depth);
 
@@ -155,6 +159,9 @@ lamina_status lm_broadcast(const lamina_shape *a, const lamina_shape *b, lamina_
 lamina_status lm_require_broadcast_to(const lamina_shape *shape, const lamina_shape *target);
 /* The strides with which a dense `shape` is read along each axis of a broadcast of rank `rank`. */
 void lm_broadcast_strides(const lamina_shape *shape, int rank, int64_t stride[LAMINA_MAX_RANK]);
+
+/* An element of `indices`, which may count from the end, as an index below `extent`. */
+lamina_status lm_checked_index(const lm_tensor *indices, int64_t at, int64_t extent, int64_t *index);
 
 /* Steps an index, which starts as zeros, in row-major order. False once it has wrapped round. */
 static inline bool lm_next_index(const int64_t *extent, int rank, int64_t *index) {
@@ -195,6 +202,8 @@ void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lami
  * -1 gives the element at `fill`. */
 void lm_copy_indexed(lm_tensor *to, const lm_tensor *from, int64_t *const *source, const void *fill);
 
+/* All of a shape but for `extent` indices from `start` along one axis, if `axis` is not negative. */
+lm_slice lm_slab_of(const lamina_shape *shape, int axis, int64_t start, int64_t extent);
 /* Narrows one axis of `slice`, which is whole so far, by Python's rules. */
 void lm_narrow_axis(lm_slice *slice, int64_t axis, int64_t start, int64_t end, int64_t step);
 void lm_copy_slice(lm_tensor *y, const lm_tensor *x, const lm_slice *slice);
@@ -211,8 +220,9 @@ static inline double lm_cubic_weight(double distance, double a) {
 
 /* ---- Families ---- */
 
-extern const lm_op_family lm_attention_ops, lm_control_ops, lm_conv_ops, lm_detection_ops, lm_einsum_ops,
-    lm_elementwise_ops, lm_generate_ops, lm_indexing_ops, lm_layout_ops, lm_matrix_ops, lm_normalize_ops, lm_pad_ops,
-    lm_pool_ops, lm_qlinear_ops, lm_quantize_ops, lm_rearrange_ops, lm_recurrent_ops, lm_reduce_ops, lm_resize_ops,
-    lm_sample_ops, lm_select_ops, lm_sequence_ops, lm_shape_ops, lm_slice_ops, lm_strided_slice_ops;
-extern const lm_op_family lm_argmax_pool_ops, lm_padded_suppression_ops, lm_sequence_lstm_ops, lm_space_to_batch_ops;
+extern const lm_op_family lm_argmax_pool_ops, lm_attention_ops, lm_control_ops, lm_conv_ops, lm_detection_ops,
+    lm_einsum_ops, lm_elementwise_ops, lm_fourier_ops, lm_generate_ops, lm_indexing_ops, lm_layout_ops, lm_matrix_ops,
+    lm_normalize_ops, lm_packed_ops, lm_pad_ops, lm_padded_suppression_ops, lm_pool_ops, lm_qlinear_ops,
+    lm_quantize_ops, lm_rearrange_ops, lm_recurrent_ops, lm_reduce_ops, lm_region_ops, lm_resize_ops, lm_sample_ops,
+    lm_select_ops, lm_sequence_ops, lm_sequence_lstm_ops, lm_shape_ops, lm_slice_ops, lm_space_to_batch_ops,
+    lm_strided_slice_ops;

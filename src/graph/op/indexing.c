@@ -1,7 +1,7 @@
 /* Gathering and scattering by indices that are data, so each is checked as it is used. */
 #include "graph/op/family.h"
 
-static lamina_status checked_index(const lm_tensor *indices, int64_t at, int64_t extent, int64_t *index) {
+lamina_status lm_checked_index(const lm_tensor *indices, int64_t at, int64_t extent, int64_t *index) {
     const int64_t given = lm_tensor_int(indices, at);
     LM_REQUIRE(given >= -extent && given < extent, "index %" PRId64 " is out of range for an extent of %" PRId64, given,
                extent);
@@ -97,7 +97,7 @@ static lamina_status move_elements(const lm_node *node, const lm_evaluator *eval
     const int64_t run = lm_shape_product(data, outer, data->rank);
     for (int64_t i = 0, count = lm_tensor_count(indices); i < count; i += run) {
         int64_t along;
-        LM_TRY(checked_index(indices, i, data->dim[axis], &along));
+        LM_TRY(lm_checked_index(indices, i, data->dim[axis], &along));
         move(node, kind, lm_offset(index, stride, outer) + (along - index[axis]) * stride[axis], i, run);
         lm_next_index(indices->shape.dim, outer, index);
     }
@@ -133,7 +133,7 @@ static lamina_status move_by_tuples(const lm_node *node, const lm_evaluator *eva
         int64_t slice = batch_axes ? tuple / per_item : 0;
         for (int i = 0; i < length; i++) {
             int64_t along;
-            LM_TRY(checked_index(indices, tuple * length + i, data->dim[batch_axes + i], &along));
+            LM_TRY(lm_checked_index(indices, tuple * length + i, data->dim[batch_axes + i], &along));
             slice = slice * data->dim[batch_axes + i] + along;
         }
         move(node, kind, slice * run, tuple * run, run);
@@ -177,7 +177,7 @@ static lamina_status batch_gather(const lm_node *node, const lm_evaluator *evalu
     for (int64_t outer = 0; outer < lm_shape_product(data, 0, axis); outer++)
         for (int64_t i = 0; i < count; i++) {
             int64_t along;
-            LM_TRY(checked_index(indices, outer / per_item * count + i, data->dim[axis], &along));
+            LM_TRY(lm_checked_index(indices, outer / per_item * count + i, data->dim[axis], &along));
             move(node, GATHER, (outer * data->dim[axis] + along) * run, (outer * count + i) * run, run);
         }
     return LAMINA_OK;
@@ -253,7 +253,7 @@ static lamina_status unpool(const lm_node *node, const lm_evaluator *evaluator) 
     memset(y->data, 0, lm_tensor_bytes(y));
     for (int64_t i = 0, count = lm_tensor_count(node->input[0]); i < count; i++) {
         int64_t at;
-        LM_TRY(checked_index(node->input[1], i, size, &at));
+        LM_TRY(lm_checked_index(node->input[1], i, size, &at));
         lm_copy_elements(y, at, node->input[0], i, 1);
     }
     return LAMINA_OK;

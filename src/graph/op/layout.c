@@ -5,23 +5,37 @@ static lamina_status join_axis_of(const lm_node *node, int *axis) {
     return lm_axis_of(node, 0, node->input[0]->shape.rank + (node->op == LM_OP_STACK), axis);
 }
 
+/* The first input that has elements, or else the very first. */
+static int leading_input(const lm_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (lm_tensor_count(node->input[i]))
+            return i;
+    return 0;
+}
+
+/* As in ONNX Runtime, Concat leaves out an empty input that does not fit the others, such as a loop starts from. */
 static lamina_status infer_join(lm_node *node) {
-    const lamina_shape *first = &node->input[0]->shape;
     const bool stacks = node->op == LM_OP_STACK;
     int axis;
     LM_TRY(lm_require_same_types(node, 0));
     LM_TRY(join_axis_of(node, &axis));
+    const lamina_shape *first = &node->input[leading_input(node)]->shape;
     lamina_shape out = *first;
-    for (int i = 1; i < node->input_count; i++) {
-        lamina_shape others = node->input[i]->shape;
-        if (!stacks && others.rank == first->rank) {
-            out.dim[axis] = lm_saturating_add(out.dim[axis], others.dim[axis]);
+    int64_t total = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const lamina_shape *given = &node->input[i]->shape;
+        lamina_shape others = *given;
+        if (!stacks)
             others.dim[axis] = first->dim[axis];
-        }
-        LM_REQUIRE(lm_shape_equal(&others, first), "shapes %s and %s cannot be joined along axis %d",
-                   lm_shape_format(first).text, lm_shape_format(&node->input[i]->shape).text, axis);
+        const bool fits = lm_shape_equal(&others, first);
+        LM_REQUIRE(fits || (!stacks && given->rank == first->rank && !lm_shape_count(given)),
+                   "shapes %s and %s cannot be joined along axis %d", lm_shape_format(first).text,
+                   lm_shape_format(given).text, axis);
+        total = lm_saturating_add(total, fits && !stacks ? given->dim[axis] : 0);
     }
-    if (stacks)
+    if (!stacks)
+        out.dim[axis] = total;
+    else
         LM_TRY(lm_insert_axis(&out, axis, node->input_count));
     node->output[0]->shape = out;
     return LAMINA_OK;

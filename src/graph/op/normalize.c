@@ -1,4 +1,4 @@
-/* Normalisations that find their statistics in the data. */
+/* Normalisations. All but BatchNormalization find their statistics in the data. */
 #include "graph/functions.h"
 #include "graph/op/family.h"
 
@@ -8,7 +8,7 @@ typedef struct sample {
 } sample;
 
 typedef struct moments {
-    float mean, inverse_deviation;
+    float mean, variance, inverse_deviation;
 } moments;
 
 /* Loops over this many elements become vector code. */
@@ -37,7 +37,8 @@ static moments moments_of(const lm_node *node, const float *x, sample s) {
         square += squares[lane];
     }
     const double shift = centred ? sum / count : 0, variance = fabs(square / count - shift * shift);
-    return (moments){(float)(origin + shift), (float)(1 / sqrt(variance + lm_attr_float(node, "epsilon", 1e-5f)))};
+    return (moments){(float)(origin + shift), (float)variance,
+                     (float)(1 / sqrt(variance + lm_attr_float(node, "epsilon", 1e-5f)))};
 }
 
 static lm_cost cost_of_normalising(const lm_node *node) {
@@ -148,6 +149,73 @@ static lamina_status normalize_groups(const lm_node *node, const lm_evaluator *e
     return LAMINA_OK;
 }
 
+static lamina_status infer_batch_norm(lm_node *node) {
+    int axis;
+    LM_TRY(lm_require_float(node->input[0]));
+    LM_TRY(lm_channel_axis_of(node, &axis));
+    for (int i = 1; i < node->input_count; i++)
+        LM_TRY(lm_require_count(node->input[i], node->input[0]->shape.dim[axis]));
+    return lm_infer_same_shape(node);
+}
+
+static lamina_status run_batch_norm(const lm_node *node, const lm_evaluator *evaluator) {
+    (void)evaluator;
+    const lm_tensor *x = node->input[0];
+    int axis;
+    LM_TRY(lm_channel_axis_of(node, &axis));
+    const int64_t channels = x->shape.dim[axis], run = lm_shape_product(&x->shape, axis + 1, x->shape.rank);
+    const int64_t count = lm_tensor_count(x);
+    const double epsilon = lm_attr_float(node, "epsilon", 1e-5f);
+    for (int64_t c = 0; c < channels; c++) {
+        const double gain = lm_number(node->input[1], c) / sqrt(lm_number(node->input[4], c) + epsilon);
+        const double bias = lm_number(node->input[2], c), mean = lm_number(node->input[3], c);
+        for (int64_t first = c * run; first < count; first += channels * run)
+            for (int64_t i = first; i < first + run; i++)
+                lm_set_number(node->output[0], i, (lm_number(x, i) - mean) * gain + bias);
+    }
+    return LAMINA_OK;
+}
+
+static lm_cost cost_of_batch_norm(const lm_node *node) {
+    return (lm_cost){.ops = 2 * lm_tensor_count(node->input[0])};
+}
+
+static lamina_status infer_standardization(lm_node *node) {
+    LM_TRY(lm_require_real_inputs(node, node->input_count));
+    for (int i = 1; i <= 4; i++)
+        lm_set_output_shape(node, i, LM_SHAPE(lm_tensor_count(node->input[1])));
+    return infer_batch_norm(node);
+}
+
+/* The further outputs are the running mean and variance, and then the batch's own. */
+static lamina_status standardize_batch(const lm_node *node, const lm_evaluator *evaluator) {
+    const lamina_shape *shape = &node->input[0]->shape;
+    int axis;
+    LM_TRY(lm_channel_axis_of(node, &axis));
+    const int64_t channels = shape->dim[axis], plane = lm_shape_product(shape, axis + 1, shape->rank);
+    const sample channel = {lm_shape_product(shape, 0, axis), channels * plane, plane};
+    const double momentum = lm_attr_float(node, "momentum", 0.9f);
+    lm_tensor found[2] = {*node->input[3], *node->input[4]};
+    for (int i = 0; i < 2; i++)
+        LM_TRY(lm_tensor_alloc(&found[i], evaluator->scratch));
+    for (int64_t c = 0; c < channels; c++) {
+        const moments own =
+            moments_of(node, (const float *)node->input[0]->data + (channel.runs ? c * plane : 0), channel);
+        for (int i = 0; i < 2; i++) {
+            const double value = i ? own.variance : own.mean;
+            lm_set_number(&found[i], c, value);
+            if (lm_output_of(node, 1 + i))
+                lm_set_number(node->output[1 + i], c,
+                              momentum * lm_number(node->input[3 + i], c) + (1 - momentum) * value);
+            if (lm_output_of(node, 3 + i))
+                lm_set_number(node->output[3 + i], c, value);
+        }
+    }
+    lm_node inference = *node;
+    inference.input = (lm_tensor *[]){node->input[0], node->input[1], node->input[2], &found[0], &found[1]};
+    return run_batch_norm(&inference, evaluator);
+}
+
 static lamina_status infer_response(lm_node *node) {
     int axis;
     LM_TRY(lm_require_real_inputs(node, node->input_count));
@@ -213,6 +281,9 @@ static lamina_status normalize_length(const lm_node *node, const lm_evaluator *e
     }
 
 static const lm_op_entry entries[] = {
+    {LM_OP_BATCH_NORMALIZATION,
+     .row = {"BatchNormalization", LM_OP_REAL, 5, 5, 0, infer_batch_norm, run_batch_norm, cost_of_batch_norm}},
+    NORMALIZATION(LM_OP_BATCH_STANDARDIZATION, "BatchStandardization", 5, 5, infer_standardization, standardize_batch),
     NORMALIZATION(LM_OP_LAYER_NORMALIZATION, "LayerNormalization", 2, 3, infer_layer, normalize_layer),
     NORMALIZATION(LM_OP_RMS_NORMALIZATION, "RMSNormalization", 2, 2, infer_layer, normalize_layer),
     NORMALIZATION(LM_OP_GROUP_NORMALIZATION, "GroupNormalization", 3, 3, infer_groups, normalize_groups),

@@ -3,31 +3,48 @@
 
 #include "graph/op/dot.h"
 #include "graph/op/family.h"
+#include "graph/op/scalar.h"
 
 enum { X, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
 enum { MAX_ACTIVATIONS = 3 };
-
-typedef enum activation { SIGMOID, TANH, RELU } activation;
 
 typedef struct network {
     int64_t steps, batch, inputs, hidden, directions, gates;
     bool reverse, batch_first;
     bool couples_gates, resets_late; /* of an LSTM; of a GRU */
     float clip;
-    activation activations[2][MAX_ACTIVATIONS];
+    lm_formula activations[2][MAX_ACTIVATIONS];
 } network;
 
+/* The next of a list's values, or `fallback` once they have run out. */
+static double next_parameter(const lm_node *node, const char *name, int *used, double fallback) {
+    const lm_attr *list = lm_attr_find(node, name, LM_ATTR_FLOATS);
+    return list && *used < list->count ? list->floats[(*used)++] : fallback;
+}
+
+/* Only the activations that have an alpha or a beta take one from its list. */
 static lamina_status read_activations(const lm_node *node, network *net) {
-    static const char *const names[] = {"Sigmoid", "Tanh", "Relu"};
+    static const struct {
+        lm_op op;
+        int parameters;
+    } known[] = {{LM_OP_SIGMOID, 0},     {LM_OP_TANH, 0}, {LM_OP_RELU, 0},       {LM_OP_SOFTSIGN, 0},
+                 {LM_OP_SOFTPLUS, 0},    {LM_OP_ELU, 1},  {LM_OP_LEAKY_RELU, 1}, {LM_OP_THRESHOLDED_RELU, 1},
+                 {LM_OP_HARD_SIGMOID, 2}};
     const int each = node->op == LM_OP_LSTM ? 3 : node->op == LM_OP_GRU ? 2 : 1;
     const lm_attr *given = lm_attr_find(node, "activations", LM_ATTR_STRINGS);
     LM_REQUIRE(!given || given->count >= each * net->directions, "it names too few activations");
-    for (int i = 0; i < each * net->directions; i++) {
-        int kind = given || (each > 1 && i % each == 0) ? SIGMOID : TANH;
-        while (given && strcasecmp(given->strings[i], names[kind]) != 0)
-            if (++kind == LM_COUNT(names))
-                return lm_unsupported("activation '%s' is not supported", given->strings[i]);
-        net->activations[i / each][i % each] = (activation)kind;
+    for (int i = 0, alphas = 0, betas = 0; i < each * net->directions; i++) {
+        const char *name = given ? given->strings[i] : each > 1 && i % each == 0 ? "Sigmoid" : "Tanh";
+        int kind = 0;
+        while (strcasecmp(name, lm_op_name(known[kind].op)) != 0)
+            if (++kind == LM_COUNT(known))
+                return lm_unsupported("activation '%s' is not supported", name);
+        lm_formula *formula = &net->activations[i / each][i % each];
+        LM_TRY(lm_formula_of(&(lm_node){.op = known[kind].op, .input = node->input}, formula));
+        if (known[kind].parameters > 0)
+            formula->alpha = next_parameter(node, "activation_alpha", &alphas, formula->alpha);
+        if (known[kind].parameters > 1)
+            formula->beta = next_parameter(node, "activation_beta", &betas, formula->beta);
     }
     return LAMINA_OK;
 }
@@ -88,18 +105,15 @@ static lamina_status infer_recurrent(lm_node *node) {
 /* One direction's pass over one item of the batch. */
 typedef struct pass {
     const network *net;
-    const activation *activations;
+    const lm_formula *activations;
     const float *weights, *recurrence, *input_bias, *state_bias, *peepholes; /* the last three may be NULL */
     float *hidden, *cell, *from_input, *from_state;
 } pass;
 
 static float activate(const pass *p, int which, float value) {
-    value = value < -p->net->clip ? -p->net->clip : value > p->net->clip ? p->net->clip : value;
-    switch (p->activations[which]) {
-    case SIGMOID: return 1 / (1 + expf(-value));
-    case TANH: return tanhf(value);
-    default: return value < 0 ? 0 : value;
-    }
+    double result = lm_bound(value, -p->net->clip, p->net->clip);
+    lm_formula_on_reals(&p->activations[which], &result, &result, 1);
+    return (float)result;
 }
 
 static void project(const float *matrix, const float *bias, const float *vector, int64_t length, int64_t first,

@@ -1,4 +1,4 @@
-/* Operators that span some axes: reductions, global pools, ArgMax, Softmax; and BatchNormalization. */
+/* Operators that span some axes: reductions, global pools, ArgMax and Softmax. */
 #include "graph/functions.h"
 #include "graph/op/sums.h"
 
@@ -23,11 +23,9 @@ lamina_status lm_reduced_axes(const lm_node *node, unsigned *axes) {
     } else {
         lm_int_list list;
         LM_TRY(lm_int_list_of(lm_input(node, 1), LM_COUNT(list.value), &list));
-        *axes = list.count || lm_attr_int(node, "noop_with_empty_axes", 0) ? 0 : all;
-        for (int i = 0; i < list.count; i++) { /* TFLite allows an axis twice */
-            LM_TRY(lm_resolve_axis(list.value[i], rank, &axis));
-            *axes |= 1U << axis;
-        }
+        LM_TRY(lm_axes_mask(&list, rank, axes));
+        if (!list.count && !lm_attr_int(node, "noop_with_empty_axes", 0))
+            *axes = all;
     }
     return LAMINA_OK;
 }
@@ -244,50 +242,13 @@ static lamina_status run_spans(const lm_node *node, const lm_evaluator *evaluato
     }
 }
 
-static lm_cost cost_per_input(const lm_node *node) {
-    return (lm_cost){.ops = lm_tensor_count(node->input[0])};
-}
-
 /* A comparison, a subtraction, an exponential, an addition and a division. */
 static lm_cost cost_of_softmax(const lm_node *node) {
     return (lm_cost){.ops = 5 * lm_tensor_count(node->input[0])};
 }
 
-static lamina_status infer_batch_norm(lm_node *node) {
-    int axis;
-    if (lm_attr_int(node, "training_mode", 0))
-        return lm_unsupported("training mode is not supported");
-    LM_TRY(lm_require_float(node->input[0]));
-    LM_TRY(lm_channel_axis_of(node, &axis));
-    for (int i = 1; i < node->input_count; i++)
-        LM_TRY(lm_require_count(node->input[i], node->input[0]->shape.dim[axis]));
-    return lm_infer_same_shape(node);
-}
-
-static lamina_status run_batch_norm(const lm_node *node, const lm_evaluator *evaluator) {
-    (void)evaluator;
-    const lm_tensor *x = node->input[0];
-    int axis;
-    LM_TRY(lm_channel_axis_of(node, &axis));
-    const int64_t channels = x->shape.dim[axis], run = lm_shape_product(&x->shape, axis + 1, x->shape.rank);
-    const int64_t count = lm_tensor_count(x);
-    const double epsilon = lm_attr_float(node, "epsilon", 1e-5f);
-    for (int64_t c = 0; c < channels; c++) {
-        const double gain = lm_number(node->input[1], c) / sqrt(lm_number(node->input[4], c) + epsilon);
-        const double bias = lm_number(node->input[2], c), mean = lm_number(node->input[3], c);
-        for (int64_t first = c * run; first < count; first += channels * run)
-            for (int64_t i = first; i < first + run; i++)
-                lm_set_number(node->output[0], i, (lm_number(x, i) - mean) * gain + bias);
-    }
-    return LAMINA_OK;
-}
-
-static lm_cost cost_of_batch_norm(const lm_node *node) {
-    return (lm_cost){.ops = 2 * lm_tensor_count(node->input[0])};
-}
-
 #define REDUCTION(name) \
-    { name, LM_OP_REAL, 1, 2, 1U << 1, .infer = infer_reduce, run_spans, cost_per_input }
+    { name, LM_OP_REAL, 1, 2, 1U << 1, .infer = infer_reduce, run_spans, lm_cost_per_input }
 #define SPANNING(name, flags, rule, cost) \
     { name, flags, 1, 1, 0, .infer = rule, run_spans, cost }
 
@@ -302,16 +263,14 @@ static const lm_op_entry entries[] = {
     {LM_OP_REDUCE_PROD, .row = REDUCTION("ReduceProd")},
     {LM_OP_REDUCE_SUM, .row = REDUCTION("ReduceSum")},
     {LM_OP_REDUCE_SUM_SQUARE, .row = REDUCTION("ReduceSumSquare")},
-    {LM_OP_GLOBAL_AVERAGE_POOL, .row = SPANNING("GlobalAveragePool", LM_OP_REAL, infer_reduce, cost_per_input),
+    {LM_OP_GLOBAL_AVERAGE_POOL, .row = SPANNING("GlobalAveragePool", LM_OP_REAL, infer_reduce, lm_cost_per_input),
      .takes_stored = lm_mean_is_integer},
-    {LM_OP_GLOBAL_LP_POOL, .row = SPANNING("GlobalLpPool", LM_OP_REAL, infer_reduce, cost_per_input)},
-    {LM_OP_GLOBAL_MAX_POOL, .row = SPANNING("GlobalMaxPool", LM_OP_MOVES, infer_reduce, cost_per_input)},
-    {LM_OP_ARGMAX, .row = SPANNING("ArgMax", LM_OP_REAL, infer_index, cost_per_input), .type = lm_gives_int64},
-    {LM_OP_ARGMIN, .row = SPANNING("ArgMin", LM_OP_REAL, infer_index, cost_per_input), .type = lm_gives_int64},
+    {LM_OP_GLOBAL_LP_POOL, .row = SPANNING("GlobalLpPool", LM_OP_REAL, infer_reduce, lm_cost_per_input)},
+    {LM_OP_GLOBAL_MAX_POOL, .row = SPANNING("GlobalMaxPool", LM_OP_MOVES, infer_reduce, lm_cost_per_input)},
+    {LM_OP_ARGMAX, .row = SPANNING("ArgMax", LM_OP_REAL, infer_index, lm_cost_per_input), .type = lm_gives_int64},
+    {LM_OP_ARGMIN, .row = SPANNING("ArgMin", LM_OP_REAL, infer_index, lm_cost_per_input), .type = lm_gives_int64},
     {LM_OP_SOFTMAX, .row = SPANNING("Softmax", LM_OP_REAL, infer_softmax, cost_of_softmax)},
     {LM_OP_LOG_SOFTMAX, .row = SPANNING("LogSoftmax", LM_OP_REAL, infer_softmax, cost_of_softmax)},
-    {LM_OP_BATCH_NORMALIZATION,
-     .row = {"BatchNormalization", LM_OP_REAL, 5, 5, 0, .infer = infer_batch_norm, run_batch_norm, cost_of_batch_norm}},
 };
 
 const lm_op_family lm_reduce_ops = LM_FAMILY(entries);

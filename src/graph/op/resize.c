@@ -34,6 +34,7 @@ static lamina_status set_extent(scaled_axis *axis, double extent) {
 }
 
 static lamina_status decode_scales(const lm_tensor *scales, const lm_int_list *axes, resizing *r) {
+    bool keeps_shape = true;
     for (int i = 0; i < axes->count; i++) {
         scaled_axis *axis = &r->axis[axes->value[i]];
         const float scale = lm_tensor_real(scales, i);
@@ -41,7 +42,10 @@ static lamina_status decode_scales(const lm_tensor *scales, const lm_int_list *a
         axis->numerator = scale;
         /* In float32, as exporters do it: 10 times 0.7f is 7 there, and just short of 7 exactly. */
         LM_TRY(set_extent(axis, scale == 1 ? (double)axis->in : (float)axis->in * scale));
+        keeps_shape &= axis->out == axis->in;
     }
+    for (int i = 0; i < axes->count && keeps_shape; i++) /* a copy, in PyTorch and ONNX Runtime alike */
+        r->axis[axes->value[i]].numerator = 1;
     return LAMINA_OK;
 }
 

@@ -94,10 +94,6 @@ static lamina_status top_k(const lm_node *node, const lm_evaluator *evaluator) {
     return LAMINA_OK;
 }
 
-static lm_cost cost_per_input(const lm_node *node) {
-    return (lm_cost){.ops = lm_tensor_count(node->input[0])};
-}
-
 /* ---- Along an axis ---- */
 
 static lamina_status hardmax(const lm_node *node, const lm_evaluator *evaluator) {
@@ -265,15 +261,15 @@ static lamina_status unique(const lm_node *node, const lm_evaluator *evaluator) 
 }
 
 static const lm_op_entry entries[] = {
-    {LM_OP_TOPK, .row = {"TopK", LM_OP_MOVES, 2, 2, 1 << 1, infer_top_k, top_k, cost_per_input},
+    {LM_OP_TOPK, .row = {"TopK", LM_OP_MOVES, 2, 2, 1 << 1, infer_top_k, top_k, lm_cost_per_input},
      .type = lm_gives_values_and_indices},
     {LM_OP_HARDMAX, .row = {"Hardmax", LM_OP_REAL, 1, 1, 0, lm_infer_same_shape, hardmax}},
     {LM_OP_CUMSUM, .row = {"CumSum", LM_OP_REAL, 2, 2, 0, infer_cumulative, cumulative_sum}},
-    {LM_OP_NONZERO, .row = {"NonZero", LM_OP_REAL | LM_OP_DYNAMIC, 1, 1, .reference = nonzero, cost_per_input},
+    {LM_OP_NONZERO, .row = {"NonZero", LM_OP_REAL | LM_OP_DYNAMIC, 1, 1, .reference = nonzero, lm_cost_per_input},
      .type = lm_gives_int64},
     {LM_OP_COMPRESS, .row = {"Compress", LM_OP_DYNAMIC, 2, 2, .reference = compress, lm_no_cost},
      .type = lm_gives_values_and_indices},
-    {LM_OP_UNIQUE, .row = {"Unique", LM_OP_DYNAMIC, 1, 1, .reference = unique, cost_per_input},
+    {LM_OP_UNIQUE, .row = {"Unique", LM_OP_DYNAMIC, 1, 1, .reference = unique, lm_cost_per_input},
      .type = lm_gives_values_and_indices},
 };
 

@@ -57,9 +57,7 @@ static lamina_status run(const lm_node *node, const lm_evaluator *evaluator) {
 
 static lm_cost cost(const lm_node *node) {
     const lm_tensor *y = node->output[0];
-    const int64_t macs =
-        lm_saturating_mul(lm_tensor_count(y), GATES * (node->input[0]->shape.dim[2] + y->shape.dim[2]));
-    return (lm_cost){macs, lm_saturating_mul(macs, 2)};
+    return lm_cost_of_macs(lm_tensor_count(y), GATES * (node->input[0]->shape.dim[2] + y->shape.dim[2]));
 }
 
 static const lm_op_entry entries[] = {

@@ -42,8 +42,8 @@ static lamina_status infer_squeeze(lm_node *node) {
     lamina_shape out = *in;
     lm_int_list axes;
     unsigned chosen;
-    LM_TRY(lm_int_list_of(lm_input(node, 1), in->rank, &axes));
-    LM_TRY(lm_resolve_axes(&axes, in->rank, &chosen));
+    LM_TRY(lm_int_list_of(lm_input(node, 1), LM_COUNT(axes.value), &axes));
+    LM_TRY(lm_axes_mask(&axes, in->rank, &chosen));
     for (int axis = in->rank - 1; axis >= 0; axis--) {
         if (axes.count ? !(chosen >> axis & 1U) : in->dim[axis] != 1)
             continue;

@@ -1,8 +1,7 @@
 /* Operators whose outputs are parts of input 0. */
 #include "graph/op/family.h"
 
-/* All of a shape but for `extent` indices from `start` along one axis, if `axis` is not negative. */
-static lm_slice slab_of(const lamina_shape *shape, int axis, int64_t start, int64_t extent) {
+lm_slice lm_slab_of(const lamina_shape *shape, int axis, int64_t start, int64_t extent) {
     lm_slice slice = {.extent = *shape};
     for (int i = 0; i < shape->rank; i++)
         slice.step[i] = 1;
@@ -46,11 +45,14 @@ static lamina_status decode_slice(const lm_node *node, lm_slice *slice) {
                    (!steps.count || steps.count == starts.count),
                "it has %d starts, %d ends, %d axes and %d steps", starts.count, ends.count, axes.count, steps.count);
     LM_TRY(lm_resolve_axes(&axes, shape->rank, NULL));
-    *slice = slab_of(shape, -1, 0, 0);
+    *slice = lm_slab_of(shape, -1, 0, 0);
     for (int i = 0; i < starts.count; i++) {
         const int64_t step = steps.count ? steps.value[i] : 1;
         LM_REQUIRE(step != 0, "a step is 0");
-        lm_narrow_axis(slice, axes.count ? axes.value[i] : i, starts.value[i], ends.value[i], step);
+        /* As in ONNX Runtime, the largest integer leaves the end open in either direction. */
+        const bool is_open = step < 0 && (ends.value[i] == INT32_MAX || ends.value[i] == INT64_MAX);
+        lm_narrow_axis(slice, axes.count ? axes.value[i] : i, starts.value[i], is_open ? INT64_MIN : ends.value[i],
+                       step);
     }
     return LAMINA_OK;
 }
@@ -114,7 +116,7 @@ static lamina_status infer_parts(lm_node *node) {
         total = lm_saturating_add(total, extent);
         if (!node->output[i])
             continue;
-        node->output[i]->shape = slab_of(in, axis, 0, extent).extent;
+        node->output[i]->shape = lm_slab_of(in, axis, 0, extent).extent;
         if (node->op == LM_OP_UNSTACK)
             lm_remove_axis(&node->output[i]->shape, axis);
     }
@@ -130,7 +132,7 @@ static lamina_status run_parts(const lm_node *node, const lm_evaluator *evaluato
     LM_TRY(lm_axis_of(node, 0, x->shape.rank, &axis));
     int64_t start = 0;
     for (int i = 0; i < node->output_count; i++) {
-        const lm_slice slice = slab_of(&x->shape, axis, start, part_extent(node, axis, i));
+        const lm_slice slice = lm_slab_of(&x->shape, axis, start, part_extent(node, axis, i));
         if (node->output[i])
             lm_copy_slice(node->output[i], x, &slice);
         start += slice.extent.dim[axis];
@@ -146,7 +148,7 @@ static bool slice_of_part(const lm_node *node, int output, lm_slice *slice) {
     int64_t start = 0;
     for (int i = 0; i < output; i++)
         start += part_extent(node, axis, i);
-    *slice = slab_of(shape, axis, start, part_extent(node, axis, output));
+    *slice = lm_slab_of(shape, axis, start, part_extent(node, axis, output));
     return true;
 }
 
@@ -163,15 +165,6 @@ static lamina_status infer_gather(lm_node *node) {
     return LAMINA_OK;
 }
 
-static lamina_status gathered_index(const lm_node *node, int axis, int64_t i, int64_t *index) {
-    const lamina_shape *shape = &node->input[0]->shape;
-    const int64_t given = lm_tensor_int(node->input[1], i), size = shape->dim[axis];
-    LM_REQUIRE(given >= -size && given < size, "index %" PRId64 " is outside axis %d of shape %s", given, axis,
-               lm_shape_format(shape).text);
-    *index = given < 0 ? given + size : given;
-    return LAMINA_OK;
-}
-
 static lamina_status run_gather(const lm_node *node, const lm_evaluator *evaluator) {
     const lm_tensor *x = node->input[0];
     const int64_t count = lm_tensor_count(node->input[1]);
@@ -180,9 +173,9 @@ static lamina_status run_gather(const lm_node *node, const lm_evaluator *evaluat
     LM_TRY(lm_axis_of(node, 0, x->shape.rank, &axis));
     LM_NEW(evaluator->scratch, source[axis], count);
     for (int64_t i = 0; i < count; i++)
-        LM_TRY(gathered_index(node, axis, i, &source[axis][i]));
+        LM_TRY(lm_checked_index(node->input[1], i, x->shape.dim[axis], &source[axis][i]));
     lm_tensor flat = *node->output[0];
-    flat.shape = slab_of(&x->shape, axis, 0, count).extent;
+    flat.shape = lm_slab_of(&x->shape, axis, 0, count).extent;
     lm_copy_indexed(&flat, x, source, NULL);
     return LAMINA_OK;
 }
@@ -192,9 +185,10 @@ static bool slice_of_gather(const lm_node *node, int output, lm_slice *slice) {
     int axis;
     int64_t index;
     if (output || !node->input[1]->data || lm_tensor_count(node->input[1]) != 1 ||
-        lm_axis_of(node, 0, shape->rank, &axis) != LAMINA_OK || gathered_index(node, axis, 0, &index) != LAMINA_OK)
+        lm_axis_of(node, 0, shape->rank, &axis) != LAMINA_OK ||
+        lm_checked_index(node->input[1], 0, shape->dim[axis], &index) != LAMINA_OK)
         return false;
-    *slice = slab_of(shape, axis, index, 1);
+    *slice = lm_slab_of(shape, axis, index, 1);
     return true;
 }
 

@@ -80,9 +80,7 @@ static lamina_status decode(const lm_node *node, sliced *result) {
     LM_TRY(lm_int_list_of(node->input[1], LM_COUNT(given.begin.value), &given.begin));
     LM_TRY(lm_require_count(node->input[2], given.begin.count));
     LM_TRY(lm_int_list_of(node->input[2], given.begin.count, &given.end));
-    *result = (sliced){.box.extent = node->input[0]->shape};
-    for (int axis = 0; axis < result->box.extent.rank; axis++)
-        result->box.step[axis] = 1;
+    *result = (sliced){.box = lm_slab_of(&node->input[0]->shape, -1, 0, 0)};
     return node->op == LM_OP_SIZED_SLICE ? decode_sized(node, &given, result) : decode_strided(node, &given, result);
 }
 

@@ -5,7 +5,7 @@
 enum { MAX_EXTENT = 1 << 30 };
 
 typedef enum auto_pad { PAD_EXPLICIT, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } auto_pad;
-typedef enum weight_layout { LAYOUT_ONNX, LAYOUT_OHWI, LAYOUT_IHWO, LAYOUT_HWIO } weight_layout;
+typedef enum weight_layout { LAYOUT_ONNX, LAYOUT_OHWI, LAYOUT_IHWO, LAYOUT_HWIO, LAYOUT_HWOI } weight_layout;
 
 static lamina_status list_of(const lm_node *node, const char *name, int count, int64_t least, int64_t *values) {
     lm_int_list list;
@@ -21,7 +21,8 @@ static lamina_status list_of(const lm_node *node, const char *name, int count, i
 }
 
 static lamina_status layout_of(const lm_node *node, int *layout) {
-    return lm_choice_of(node, "weight_layout", (const char *const[]){"OIHW", "OHWI", "IHWO", "HWIO", NULL}, layout);
+    return lm_choice_of(node, "weight_layout", (const char *const[]){"OIHW", "OHWI", "IHWO", "HWIO", "HWOI", NULL},
+                        layout);
 }
 
 int lm_weight_output_axis(const lm_node *node) {
@@ -29,6 +30,8 @@ int lm_weight_output_axis(const lm_node *node) {
     (void)layout_of(node, &layout);
     if (layout == LAYOUT_IHWO || layout == LAYOUT_HWIO)
         return node->input[1]->shape.rank - 1;
+    if (layout == LAYOUT_HWOI)
+        return node->input[1]->shape.rank - 2;
     return layout == LAYOUT_ONNX && node->op == LM_OP_CONV_TRANSPOSE;
 }
 
@@ -40,9 +43,9 @@ static lamina_status decode_weights(const lm_node *node, lm_window *window) {
     /* Groups lie along the output axis, except in ONNX's transposed form, which has them along the input axis. */
     const bool by_input = layout == LAYOUT_ONNX && node->op == LM_OP_CONV_TRANSPOSE;
     const int out_axis = lm_weight_output_axis(node);
-    const int in_axis = layout == LAYOUT_OHWI   ? shape->rank - 1
-                        : layout == LAYOUT_HWIO ? shape->rank - 2
-                                                : layout == LAYOUT_ONNX && !by_input;
+    const int in_axis = layout == LAYOUT_OHWI || layout == LAYOUT_HWOI ? shape->rank - 1
+                        : layout == LAYOUT_HWIO                        ? shape->rank - 2
+                                                                       : layout == LAYOUT_ONNX && !by_input;
     const int64_t ins = shape->dim[in_axis], outs = shape->dim[out_axis], given = lm_attr_int(node, "group", 1);
     const int64_t groups = given ? given : lm_max(window->in_channels / lm_max(ins, 1), 1);
     LM_REQUIRE(groups >= 1 && groups <= MAX_EXTENT && window->in_channels % groups == 0 &&
@@ -56,7 +59,7 @@ static lamina_status decode_weights(const lm_node *node, lm_window *window) {
     window->weight_out = stride[out_axis];
     window->weight_in = stride[in_axis];
     window->weight_group = by_input ? ins / groups * stride[in_axis] : outs / groups * stride[out_axis];
-    const int first_kernel_axis = layout == LAYOUT_ONNX ? 2 : layout != LAYOUT_HWIO;
+    const int first_kernel_axis = layout == LAYOUT_ONNX ? 2 : layout == LAYOUT_OHWI || layout == LAYOUT_IHWO;
     for (int i = 0; i < window->rank; i++) {
         window->kernel[i] = shape->dim[first_kernel_axis + i];
         window->weight_kernel[i] = stride[first_kernel_axis + i];
