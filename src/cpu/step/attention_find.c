@@ -1,5 +1,3 @@
-#include <math.h>
-
 #include "cpu/step/attention.h"
 #include "cpu/step/panels.h"
 
@@ -113,11 +111,10 @@ static bool is_softmax_of_rows(const lm_node *node) {
 bool lm_find_attention(const lm_planner *planner, const lm_node *last, lm_attention *found) {
     if (planner->cpu->fuse != LAMINA_FUSE_ALL || !is_product(last))
         return false;
-    const lm_tensor *weights = last->input[0], *output = last->output[0];
-    const bool is_broadcast =
-        lm_tensor_count(weights) / extent_from_end(weights, 1) != lm_tensor_count(output) / extent_from_end(output, 1);
+    const lamina_shape *in = &last->input[0]->shape, *out = &last->output[0]->shape;
+    const bool is_broadcast = lm_shape_product(in, 0, in->rank - 1) != lm_shape_product(out, 0, out->rank - 1);
     *found = (lm_attention){.scale = 1};
-    const lm_node *softmax = step_back(&planner->layout.uses, weights, found);
+    const lm_node *softmax = step_back(&planner->layout.uses, last->input[0], found);
     return !is_broadcast && is_softmax_of_rows(softmax) &&
            trace_scores(&planner->layout.uses, softmax->input[0], false, found);
 }
