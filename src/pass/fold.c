@@ -70,6 +70,16 @@ static lamina_status simplify_inputs(sweep *state, lm_node *node) {
     return LAMINA_OK;
 }
 
+/* PyTorch assigns to rows by expanding their numbers to the size of all the values. */
+static lamina_status skip_expansion(sweep *state, lm_node *node) {
+    lm_node *expand = node->op == LM_OP_SCATTER_ELEMENTS ? lm_made_by(lm_input(node, 1), LM_OP_EXPAND) : NULL;
+    if (!expand)
+        return LAMINA_OK;
+    node->input[1] = expand->input[0];
+    LM_TRY(lm_attr_set_int(node, state->graph->arena, "spreads_indices", 1));
+    return lm_move_origin(state->graph, expand, node);
+}
+
 static bool is_foldable(const lm_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         const lm_tensor *input = node->input[i];
@@ -100,6 +110,7 @@ static lamina_status visit(sweep *state, lm_node *node) {
                                              lm_expand_sequence_item,       lm_expand_einsum,
                                              lm_expand_packed_product,      lm_expand_composite};
     LM_TRY(simplify_inputs(state, node));
+    LM_TRY(skip_expansion(state, node));
     LM_TRY(lm_node_infer(node));
     for (int e = 0; e < LM_COUNT(expanders); e++) {
         lm_expansion expansion = {0};

@@ -247,3 +247,18 @@ def test_a_convolution_meets_upsampled_pixels_once(size, kernel, taken_apart, co
     plan = check(graph, first, graph.Conv(joined, values((5, 49, kernel, kernel)), pads=[kernel // 2] * 4))
     assert sum("Conv" in step["op"] for step in plan) == (4 if taken_apart else 2)
     assert sum(step["macs"] for step in plan) == 2 * size[0] * size[1] * 49 * (21 + 5 * kernel**2)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add"])
+@pytest.mark.parametrize(
+    ("axis", "rows", "updates"),
+    [(0, (2, 1, 1), (2, 4, 5)), (0, (2, 1, 1), (2, 3, 5)), (1, (2, 1), (3, 2, 5)), (2, (2,), (3, 4, 2))],
+)
+def test_a_scatter_spreads_its_own_indices(axis, rows, updates, reduction):
+    graph = Graph()
+    indices = graph.Expand(graph.input(np.int64([2, -3]).reshape(rows)), list(updates))
+    x, given = graph.input(values((3, 4, 5))), graph.input(values(updates, seed=1))
+    model = graph.model([graph.ScatterElements(x, indices, given, axis=axis, reduction=reduction)])
+    session = lamina.InferenceSession(model)
+    assert_close(session.run(None, graph.feed), run_ort(model, graph.feed), 0)
+    assert operators(session.get_plan()["steps"]) == ["ScatterElements"]

@@ -1,4 +1,4 @@
-/* The two copies that most data movement comes down to. */
+/* The copies that most data movement comes down to. */
 #include "graph/op/family.h"
 
 /* Inlined for each small size, so that an element is one move. */
@@ -35,7 +35,18 @@ void lm_copy_box(lm_tensor *to, const lm_tensor *from, int64_t first, const lami
     } while (lm_next_index(extent->dim, rank - 1, index));
 }
 
-/* The same for blocks of `bytes` that are picked by index. */
+void lm_fill(lm_tensor *to, const void *element) {
+    enum { CACHED_ELEMENTS = 2048 };
+    const int64_t total = lm_tensor_count(to);
+    if (total)
+        memcpy(to->data, element, lamina_type_size(to->type));
+    for (int64_t filled = 1, count; filled < total; filled += count) {
+        count = lm_min(lm_min(filled, CACHED_ELEMENTS), total - filled);
+        lm_copy_elements(to, filled, to, 0, count);
+    }
+}
+
+/* As copy_row, for blocks of `bytes` that are picked by index. */
 static inline void pick_row(char *to, const char *from, const int64_t *source, int64_t count, size_t bytes) {
     for (int64_t i = 0; i < count; i++)
         if (source[i] >= 0)
@@ -63,11 +74,8 @@ void lm_copy_indexed(lm_tensor *to, const lm_tensor *from, int64_t *const *sourc
         lm_copy_elements(to, 0, from, 0, total);
         return;
     }
-    if (fill) {
-        memcpy(to->data, fill, (size_t)size);
-        for (int64_t filled = 1; filled < total; filled *= 2)
-            lm_copy_elements(to, filled, to, 0, lm_min(filled, total - filled));
-    }
+    if (fill)
+        lm_fill(to, fill);
     int64_t stride[LAMINA_MAX_RANK], index[LAMINA_MAX_RANK] = {0};
     lm_shape_strides(&from->shape, stride);
     const int64_t count = to->shape.dim[last], block = stride[last] * size;

@@ -106,11 +106,15 @@ static inline char *lm_element(const lm_tensor *tensor, int64_t index) {
     return (char *)tensor->data + index * (int64_t)lamina_type_size(tensor->type);
 }
 
+void lm_fill(lm_tensor *to, const void *element);
+
 /* Between tensors of one type. */
 static inline void lm_copy_elements(lm_tensor *to, int64_t to_index, const lm_tensor *from, int64_t from_index,
                                     int64_t count) {
+    const int64_t size = (int64_t)lamina_type_size(to->type);
     if (count)
-        memcpy(lm_element(to, to_index), lm_element(from, from_index), (size_t)count * lamina_type_size(to->type));
+        memcpy((char *)to->data + to_index * size, (const char *)from->data + from_index * size,
+               (size_t)(count * size));
 }
 
 /* ---- Attributes and small inputs ---- */

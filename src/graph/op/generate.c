@@ -1,10 +1,6 @@
 /* Operators that make a pattern. */
 #include "graph/op/family.h"
 
-static void fill(lm_tensor *to, const lm_tensor *value, int64_t index) {
-    lm_copy_box(to, value, index, &LM_SHAPE(lm_tensor_count(to)), (int64_t[]){0});
-}
-
 static const lm_tensor *fill_value_of(const lm_node *node) {
     static const float zero = 0;
     static const lm_tensor fallback = {.name = "value", .type = LAMINA_FLOAT32, .data = (void *)&zero};
@@ -24,7 +20,7 @@ static lamina_status infer_constant_of_shape(lm_node *node) {
 
 static lamina_status constant_of_shape(const lm_node *node, const lm_evaluator *evaluator) {
     (void)evaluator;
-    fill(node->output[0], fill_value_of(node), 0);
+    lm_fill(node->output[0], lm_element(fill_value_of(node), 0));
     return LAMINA_OK;
 }
 
@@ -91,7 +87,7 @@ static lamina_status one_hot(const lm_node *node, const lm_evaluator *evaluator)
     LM_TRY(lm_axis_of(node, -1, y->shape.rank, &axis));
     const lm_lines lines = lm_lines_along(&y->shape, axis);
     const int64_t lowest = lm_attr_int(node, "wrap", 1) ? -lines.length : 0;
-    fill(y, values, 0);
+    lm_fill(y, lm_element(values, 0));
     for (int64_t line = 0; line < lines.count; line++) {
         const int64_t hot = lm_tensor_int(indices, line);
         if (hot >= lowest && hot < lines.length)

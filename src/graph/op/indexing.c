@@ -62,11 +62,17 @@ static lamina_status infer_transfer(lm_node *node, lamina_shape selected) {
     return lm_require_shape(lm_input(node, 2), selected);
 }
 
+/* The shape of the indices, once any that are to be spread over the updates have been. */
+static const lamina_shape *reach_of(const lm_node *node) {
+    return &node->input[lm_input(node, 2) && lm_attr_int(node, "spreads_indices", 0) ? 2 : 1]->shape;
+}
+
 static lamina_status infer_elements(lm_node *node) {
-    const lamina_shape *data = &node->input[0]->shape, *indices = &node->input[1]->shape;
+    const lamina_shape *data = &node->input[0]->shape, *indices = reach_of(node);
     int axis;
     LM_TRY(lm_axis_of(node, 0, data->rank, &axis));
-    LM_TRY(lm_require_rank(node->input[1], data->rank, data->rank));
+    LM_TRY(lm_require_broadcast_to(&node->input[1]->shape, indices));
+    LM_TRY(lm_require_rank(&(lm_tensor){.name = node->input[1]->name, .shape = *indices}, data->rank, data->rank));
     for (int i = 0; i < data->rank; i++)
         LM_REQUIRE(i == axis || indices->dim[i] <= data->dim[i], "indices of shape %s reach outside data of shape %s",
                    lm_shape_format(indices).text, lm_shape_format(data).text);
@@ -85,21 +91,24 @@ static bool indices_repeat_after(const lm_tensor *indices, const lamina_shape *d
 
 static lamina_status move_elements(const lm_node *node, const lm_evaluator *evaluator) {
     (void)evaluator;
-    const lamina_shape *data = &node->input[0]->shape;
-    const lm_tensor *indices = node->input[1];
+    const lamina_shape *data = &node->input[0]->shape, *reach = reach_of(node);
     transfer kind;
-    int axis;
+    int axis, outer = data->rank;
     LM_TRY(start_moving(node, &kind));
     LM_TRY(lm_axis_of(node, 0, data->rank, &axis));
-    int64_t stride[LAMINA_MAX_RANK], index[LAMINA_MAX_RANK] = {0};
+    int64_t stride[LAMINA_MAX_RANK], index_stride[LAMINA_MAX_RANK], index[LAMINA_MAX_RANK] = {0};
     lm_shape_strides(data, stride);
-    const int outer = indices_repeat_after(indices, data, axis) ? axis + 1 : data->rank;
+    lm_broadcast_strides(&node->input[1]->shape, data->rank, index_stride);
+    while (outer > axis + 1 && !index_stride[outer - 1] && reach->dim[outer - 1] == data->dim[outer - 1])
+        outer--;
+    if (lm_shape_equal(reach, &node->input[1]->shape) && indices_repeat_after(node->input[1], data, axis))
+        outer = axis + 1;
     const int64_t run = lm_shape_product(data, outer, data->rank);
-    for (int64_t i = 0, count = lm_tensor_count(indices); i < count; i += run) {
+    for (int64_t i = 0, count = lm_shape_count(reach); i < count; i += run) {
         int64_t along;
-        LM_TRY(lm_checked_index(indices, i, data->dim[axis], &along));
+        LM_TRY(lm_checked_index(node->input[1], lm_offset(index, index_stride, outer), data->dim[axis], &along));
         move(node, kind, lm_offset(index, stride, outer) + (along - index[axis]) * stride[axis], i, run);
-        lm_next_index(indices->shape.dim, outer, index);
+        lm_next_index(reach->dim, outer, index);
     }
     return LAMINA_OK;
 }
