@@ -98,7 +98,7 @@ static lamina_status note_view(lm_planner *planner, const lm_node *node) {
 }
 
 static lamina_status plan_node(lm_planner *planner, const lm_node *node) {
-    static lm_step_builder *const builders[] = {lm_plan_conv,   lm_plan_elementwise, lm_plan_pool,   lm_plan_reduce,
+    static lm_step_builder *const builders[] = {lm_plan_conv,   lm_plan_elementwise, lm_plan_reduce, lm_plan_pool,
                                                 lm_plan_lines,  lm_plan_pick,        lm_plan_resize, lm_plan_attention,
                                                 lm_plan_matmul, lm_plan_recurrent};
     const bool empty =

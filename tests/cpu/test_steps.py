@@ -28,7 +28,19 @@ def test_pools(op, more, dtype):
     for i, (shape, attributes) in enumerate(POOLS):
         graph = Graph()
         y = getattr(graph, op)(graph.real_input(shape, dtype, LAYOUTS[i % 3]), **attributes, **more)
-        check(graph, graph.stored(y, dtype), kernel="pool")
+        is_global = op == "AveragePool" and attributes["kernel_shape"] == list(shape[2:])
+        check(graph, graph.stored(y, dtype), kernel="reduce" if is_global else "pool")
+
+
+@each_type
+@each_layout
+def test_one_image_is_averaged_alike_by_any_threads(layout, dtype):
+    for channels in (1, 37, 1100):
+        graph = Graph()
+        y = graph.AveragePool(graph.real_input((1, channels, 13, 15), dtype, layout), kernel_shape=[13, 15])
+        y = graph.stored(y, dtype, 0.00231377)
+        check(graph, y)
+        np.testing.assert_array_equal(*(run_lamina(graph.model([y]), graph.feed, threads=n) for n in (1, 3)))
 
 
 def test_pools_write_inside_a_concatenation():

@@ -13,6 +13,12 @@ enum { LM_MEAN_BLOCK = 1024, LM_MEAN_SCRATCH_BYTES = 2 * 4 * LM_MEAN_BLOCK };
 /* A maximum or a sum of the tensor's stored values, with no taps yet. */
 lm_pooling lm_pooling_of(const lm_tensor *tensor, bool is_maximum);
 
+/* For adding up what `sum` gives. */
+static inline lm_pooling lm_sum_of_sums(lm_pooling sum) {
+    sum.op = sum.op == LM_POOL_SUM ? LM_POOL_SUM : LM_POOL_SUM_INTS;
+    return sum;
+}
+
 /* False unless the node's input and output are both float32, or both 8-bit with sums of `most_taps` that fit. */
 bool lm_mean_of(const lm_node *node, int64_t most_taps, lm_mean *mean);
 

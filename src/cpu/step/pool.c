@@ -108,8 +108,8 @@ static bool describe_average(const lm_node *node, pool_step *step) {
     step->counts_padding = lm_attr_int(node, "count_include_pad", 0) != 0;
     if (!lm_mean_of(node, step->y.kernel * step->x.kernel, &step->mean))
         return false;
-    step->down = step->across = lm_pooling_of(node->input[0], false);
-    step->across.op = step->down.op == LM_POOL_SUM ? LM_POOL_SUM : LM_POOL_SUM_INTS;
+    step->down = lm_pooling_of(node->input[0], false);
+    step->across = lm_sum_of_sums(step->down);
     return true;
 }
 

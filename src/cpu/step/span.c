@@ -1,17 +1,34 @@
 #include "cpu/step/span.h"
 
+/* A pool spans its axes where its one window is the image, as in TFLite's global pools. */
+static bool axes_of_pool(const lm_node *node, unsigned *axes) {
+    lm_window window;
+    if (lm_window_of(node, &window) != LAMINA_OK)
+        return false;
+    *axes = ((1U << window.rank) - 1) << window.first_spatial_axis;
+    for (int i = 0; i < window.rank; i++)
+        if (window.kernel[i] != window.in[i] || window.out[i] != 1 || window.dilation[i] != 1 || window.pad_begin[i])
+            return false;
+    return true;
+}
+
+static bool axes_of(const lm_node *node, unsigned *axes) {
+    if (node->op == LM_OP_AVERAGE_POOL)
+        return axes_of_pool(node, axes);
+    if (node->op != LM_OP_LAYER_NORMALIZATION)
+        return lm_reduced_axes(node, axes) == LAMINA_OK;
+    int first;
+    if (lm_resolve_axis(lm_attr_int(node, "axis", -1), node->input[0]->shape.rank, &first) != LAMINA_OK)
+        return false;
+    *axes = ~0U << first;
+    return true;
+}
+
 bool lm_span_of(const lm_node *node, lm_span *span) {
     const lamina_shape *shape = &node->input[0]->shape;
     unsigned axes;
-    int first;
-    if (node->op != LM_OP_LAYER_NORMALIZATION) {
-        if (lm_reduced_axes(node, &axes) != LAMINA_OK)
-            return false;
-    } else if (lm_resolve_axis(lm_attr_int(node, "axis", -1), shape->rank, &first) == LAMINA_OK) {
-        axes = ~0U << first;
-    } else {
+    if (!axes_of(node, &axes))
         return false;
-    }
     *span = (lm_span){.first = shape->rank, .length = 1, .places = *shape};
     for (int axis = 0; axis < shape->rank; axis++)
         if (axes >> axis & 1U && shape->dim[axis] > 1) {
