@@ -73,7 +73,9 @@ static lm_tensor *new_weights(lamina_shape shape, int axis, int64_t depth) {
         return new_constant(LAMINA_FLOAT32, shape, reach);
     lm_tensor *weights = new_constant(one_in(3) ? LAMINA_UINT8 : LAMINA_INT8, shape, 0);
     const int count = axis >= 0 && one_in(2) ? (int)shape.dim[axis] : 1, low = (int)lm_type_min(weights->type);
-    const bool is_symmetric = !one_in(3);
+    const bool is_symmetric = !one_in(3), is_small = is_symmetric && one_in(3);
+    for (int64_t i = 0; is_small && i < lm_tensor_count(weights); i++) /* as trained ones mostly are */
+        lm_store_int(weights, i, low + 128 + (one_in(4) ? draw(-127, 127) : draw(-60, 60)));
     float *scale = lm_build_alloc(&net.builder, count, sizeof *scale);
     int32_t *zero = lm_build_alloc(&net.builder, count, sizeof *zero);
     for (int i = 0; i < count; i++) {
@@ -177,6 +179,7 @@ static void compare(const lamina_tensor *found, const lamina_tensor *expected, d
 static int rounds_run, rounds_on_method;
 static const char *method;
 
+/* The tables share one model, and so must not take each other's packed weights. */
 static void check_net(lm_tensor *y) {
     lm_build_output(&net.builder, "y", y);
     lm_tensor x = *net.builder.graph->inputs[0];

@@ -4,13 +4,15 @@
 #include "cpu/kernel/template/convert.h"
 
 /* Eight sums hide the multiplier's latency and leave registers for a row of weights. */
-enum { DEPTHWISE_PIXELS = 8 };
+enum { DEPTHWISE_PIXELS = 8, CACHED_BYTES = 16 << 10 };
 
 /* One output row's run of pixels. */
 typedef struct depthwise_run {
     const lm_depthwise *layer;
     const char *row[LM_MAX_DEPTHWISE_ROWS];
     char *out;
+    int64_t first_channel, end_channel;
+    const float *weights;
 } depthwise_run;
 
 /* One kernel row's share of a tile. A `size` above 0 is the kernel's width, and each input is then loaded once. */
@@ -80,9 +82,9 @@ INLINE void depthwise_tile(const depthwise_run *run, const vencoding *to, int pi
     const lm_finish finish = layer->finish;
     const int64_t in_pixel = layer->in_pixel, out_pixel = layer->out_pixel, channels = layer->channels;
     const int64_t rows = layer->kernel_h, row_weights = (int64_t)(size ? size : layer->kernel_w) * LANES;
-    const float *weights = (const float *)layer->weights;
+    const float *weights = run->weights;
     char *out = run->out;
-    for (int64_t channel = 0; channel < channels; channel += LANES) {
+    for (int64_t channel = run->first_channel, end = run->end_channel; channel < end; channel += LANES) {
         vfloat sum[DEPTHWISE_PIXELS];
         LM_UNROLL
         for (int p = 0; p < pixels; p++)
@@ -112,18 +114,27 @@ INLINE void depthwise_tile(const depthwise_run *run, const vencoding *to, int pi
     }
 }
 
-/* Goes down a narrow strip, so that an input row is still in the first cache when the next output row needs it. */
+/* Goes down a narrow strip, a few channels at a time, so that an input row is still in the first cache when the next
+ * output row needs it. */
 INLINE void depthwise_strip(const lm_depthwise *layer, const vencoding *to, int64_t x, int pixels, int size,
                             int stride) {
-    depthwise_run run;
+    const int64_t taps = (int64_t)layer->kernel_h * layer->kernel_w;
+    const int64_t fitting = CACHED_BYTES / (4 * (layer->kernel_h * (pixels + layer->kernel_w) + taps));
+    const int64_t together = lm_max(fitting & -LANES, LM_CACHE_LINE / 4);
+    depthwise_run run; /* an initialiser would clear all the rows */
     run.layer = layer;
-    for (int64_t y = 0; y < layer->rows; y++) {
-        for (int64_t k = 0; k < layer->kernel_h; k++) {
-            const char *row = layer->in + (y * layer->stride_h + k * layer->dilation_h) * layer->in_row;
-            run.row[k] = row - (row >= layer->ring_end ? layer->ring_bytes : 0) + x * layer->stride_w * layer->in_pixel;
+    for (run.first_channel = 0; run.first_channel < layer->channels; run.first_channel = run.end_channel) {
+        run.end_channel = lm_min(run.first_channel + together, layer->channels);
+        run.weights = (const float *)layer->weights + run.first_channel * (taps + 2);
+        for (int64_t y = 0; y < layer->rows; y++) {
+            for (int64_t k = 0; k < layer->kernel_h; k++) {
+                const char *row = layer->in + (y * layer->stride_h + k * layer->dilation_h) * layer->in_row;
+                run.row[k] =
+                    row - (row >= layer->ring_end ? layer->ring_bytes : 0) + x * layer->stride_w * layer->in_pixel;
+            }
+            run.out = layer->out + y * layer->out_row + x * layer->out_pixel;
+            depthwise_tile(&run, to, pixels, size, stride);
         }
-        run.out = layer->out + y * layer->out_row + x * layer->out_pixel;
-        depthwise_tile(&run, to, pixels, size, stride);
     }
 }
 
