@@ -45,6 +45,13 @@ lamina_status lm_weight_store_reserve(lm_weight_store *store, size_t bytes, char
     return LAMINA_OK;
 }
 
+uint64_t lm_weight_store_hash(const lm_weight_store *store, uint64_t seed, const void *data, size_t size) {
+    enum { LARGE_BYTES = 16 << 10 };
+    const bool lasts = size >= LARGE_BYTES && store->lasting && lm_arena_holds(store->lasting, data);
+    return lasts ? lm_hash(seed, (uintptr_t[]){(uintptr_t)data, size}, sizeof(uintptr_t[2]))
+                 : lm_hash(seed, data, size);
+}
+
 void *lm_weight_store_get(const lm_weight_store *store, uint64_t key) {
     char text[2 * sizeof key + 1];
     snprintf(text, sizeof text, "%" PRIx64, key);

@@ -6,7 +6,8 @@
 #include "base/map.h"
 
 typedef struct lm_weight_store {
-    pthread_mutex_t lock; /* held while a plan is made */
+    pthread_mutex_t lock;    /* held while a plan is made */
+    const lm_arena *lasting; /* constants that never change or move while the store lives; may be NULL */
     lm_arena arena;
     lm_map by_key;
     void **regions;
@@ -17,6 +18,9 @@ typedef struct lm_weight_store {
 
 void lm_weight_store_init(lm_weight_store *store);
 void lm_weight_store_free(lm_weight_store *store);
+
+/* As lm_hash, for a constant's data. A large one that lasts is known by its address, which saves reading it. */
+uint64_t lm_weight_store_hash(const lm_weight_store *store, uint64_t seed, const void *data, size_t size);
 
 /* `key` is a hash of all that decides the packing. NULL when absent. */
 void *lm_weight_store_get(const lm_weight_store *store, uint64_t key);

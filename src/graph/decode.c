@@ -31,6 +31,8 @@ int64_t lm_integer_bias(const lm_tensor *bias, int64_t channel, float sum_scale)
         return 0;
     const lm_quant *quant = &bias->quant;
     const int64_t index = lm_tensor_count(bias) > 1 ? channel : 0, pair = quant->count > 1 ? index % quant->count : 0;
+    if (bias->type == LAMINA_INT32 && !quant->count)
+        return ((const int32_t *)bias->data)[index];
     double units = lm_tensor_number(bias, index);
     if (quant->count) {
         /* Exporters multiply the two scales in double precision, so theirs may be a rounding away from ours. */

@@ -27,6 +27,7 @@ static lamina_status begin(lamina_model **model) {
     LM_ALLOCATED(*model = calloc(1, sizeof **model));
     (*model)->references = 1;
     lm_weight_store_init(&(*model)->weights);
+    (*model)->weights.lasting = &(*model)->arena;
     return LAMINA_OK;
 }
 

@@ -116,16 +116,16 @@ static void pack_byte_depthwise(const lm_conv *conv, float *filter, int8_t *pack
     }
 }
 
-static uint64_t hash_tensor(uint64_t hash, const lm_tensor *tensor) {
+static uint64_t hash_tensor(const lm_weight_store *store, uint64_t hash, const lm_tensor *tensor) {
     if (!tensor)
         return hash;
-    hash = lm_hash(hash + tensor->type + (uint64_t)tensor->quant.axis * LAMINA_TYPE_COUNT, tensor->data,
-                   tensor->data ? lm_tensor_bytes(tensor) : 0);
+    hash = lm_weight_store_hash(store, hash + tensor->type + (uint64_t)tensor->quant.axis * LAMINA_TYPE_COUNT,
+                                tensor->data, tensor->data ? lm_tensor_bytes(tensor) : 0);
     hash = lm_hash(hash, tensor->quant.scale, (size_t)tensor->quant.count * sizeof(float));
     return lm_hash(hash, tensor->quant.zero, (size_t)tensor->quant.count * sizeof(int32_t));
 }
 
-static uint64_t key_of(const lm_conv *conv) {
+static uint64_t key_of(const lm_weight_store *store, const lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
     const bool holds_bias = conv->method == LM_CONV_DEPTHWISE && !conv->weight_parts;
     const int64_t layout[] = {
@@ -153,7 +153,7 @@ static uint64_t key_of(const lm_conv *conv) {
         problem->weight_group,
         problem->weight_out,
         problem->weight_in};
-    uint64_t key = hash_tensor(lm_hash(0, layout, sizeof layout), problem->node->input[1]);
+    uint64_t key = hash_tensor(store, lm_hash(0, layout, sizeof layout), problem->node->input[1]);
     for (int64_t channel = 0; holds_bias && channel < problem->groups; channel++) {
         const double bias[] = {(double)lm_conv_integer_bias(problem, channel), lm_conv_float_bias(problem, channel)};
         key = lm_hash(key, bias, sizeof bias);
@@ -169,7 +169,7 @@ static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *fil
                           : is_depthwise ? 4 * lm_round_up(problem->groups, conv->lanes) * (lm_conv_depth(problem) + 2)
                                          : lm_conv_weight_bytes(conv);
     lm_weight_store *store = planner->cpu->weights;
-    const uint64_t key = key_of(conv);
+    const uint64_t key = key_of(store, conv);
     planner->layout.record.weight_bytes += bytes;
     planner->layout.record.bytes_read += bytes;
     if ((conv->packed = lm_weight_store_get(store, key)))

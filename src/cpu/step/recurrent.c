@@ -128,7 +128,8 @@ static lamina_status pack(lm_planner *planner, const lm_node *node, int64_t dire
     const lm_gemm_kernel *gemm = &kernels->gemm_float;
     const int64_t layout[] = {node->op,          columns,         words, kernels->lanes, gemm->panel_vectors,
                               gemm->max_vectors, gemm->turn_bytes};
-    const uint64_t key = lm_hash(lm_hash(0, layout, sizeof layout), matrix.data, (size_t)(4 * columns * words));
+    const uint64_t key = lm_weight_store_hash(planner->cpu->weights, lm_hash(0, layout, sizeof layout), matrix.data,
+                                              (size_t)(4 * columns * words));
     float *initial;
     char *panels = lm_weight_store_get(planner->cpu->weights, key);
     LM_NEW(planner->arena, initial, step->pitch);

@@ -80,15 +80,17 @@ lamina_status lm_tflite_read_quant(lm_tflite_reader *reader, lm_tensor *tensor) 
     float *scale;
     int32_t *zero;
     LM_TRY(lm_tflite_charge(reader, (size_t)quant.count * (sizeof *scale + sizeof *zero)));
-    LM_NEW(reader->arena, scale, quant.count);
+    LM_ALLOCATED(scale = lm_arena_copy(reader->arena, scales.data, (size_t)quant.count, sizeof *scale));
     LM_NEW(reader->arena, zero, quant.count);
+    const int64_t least = lm_type_min(tensor->type), most = lm_type_max(tensor->type);
     for (int i = 0; i < quant.count; i++) {
-        const float value = lm_flat_float_at(scales, i);
-        const int64_t point = zeros.count ? lm_flat_int_at(zeros, zeros.count > 1 ? i : 0) : 0;
-        LM_REQUIRE(isfinite(value) && value >= 0, "scale %g is not a positive number", value);
-        LM_REQUIRE(point >= lm_type_min(tensor->type) && point <= lm_type_max(tensor->type) && point == (int32_t)point,
+        int64_t point = 0;
+        if (zeros.count)
+            memcpy(&point, zeros.data + (zeros.count > 1 ? i : 0) * sizeof point, sizeof point);
+        LM_REQUIRE(isfinite(scale[i]) && scale[i] >= 0, "scale %g is not a positive number", scale[i]);
+        LM_REQUIRE(point >= least && point <= most && point == (int32_t)point,
                    "zero point %" PRId64 " is outside the range of %s", point, lamina_type_name(tensor->type));
-        scale[i] = value > 0 ? value : NEGLIGIBLE_SCALE;
+        scale[i] = scale[i] > 0 ? scale[i] : NEGLIGIBLE_SCALE;
         zero[i] = (int32_t)point;
     }
     quant.scale = scale;
