@@ -124,7 +124,7 @@ typedef enum lamina_device {
 
 /* All zero is the default. */
 typedef struct lamina_options {
-    int threads; /* 0: as many as the affinity mask and the CPU quota allow, leaving little cores out */
+    int threads; /* 0: one per physical core that the affinity mask and the CPU quota allow, but for little ones */
     lamina_precision precision;
     lamina_fuse fuse;
     const char *isa; /* a cap, such as "avx2"; "reference" runs every operator's plain definition; NULL: the best */

@@ -1,7 +1,9 @@
 #include "base/machine.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -46,7 +48,23 @@ bool lm_keep_big_cores(const char *folder, cpu_set_t *cpus) {
 }
 
 bool lm_big_cores(cpu_set_t *cpus) {
-    return sched_getaffinity(0, sizeof *cpus, cpus) == 0 && lm_keep_big_cores("/sys/devices/system/cpu", cpus);
+    return sched_getaffinity(0, sizeof *cpus, cpus) == 0 && lm_keep_big_cores(LM_CPU_FOLDER, cpus);
+}
+
+int lm_count_cores(const char *folder, const cpu_set_t *cpus) {
+    if (!lm_file_number(folder, "smt/active", 0))
+        return CPU_COUNT(cpus);
+    cpu_set_t cores; /* each as the first of its hardware threads */
+    CPU_ZERO(&cores);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, cpus)) {
+            char path[PATH_MAX];
+            snprintf(path, sizeof path, "%s/cpu%d/topology/thread_siblings_list", folder, cpu);
+            const lm_short_text siblings = lm_line_after(path, "");
+            const size_t first = *siblings.text ? strtoul(siblings.text, NULL, 10) : (size_t)cpu;
+            CPU_SET(first, &cores);
+        }
+    return CPU_COUNT(&cores);
 }
 
 size_t lm_memory_available(void) {

@@ -8,6 +8,11 @@
 /* CPUs in the affinity mask, lowered to the control group's quota. */
 int lm_cpu_count(void);
 
+#define LM_CPU_FOLDER "/sys/devices/system/cpu"
+
+/* The cores that `cpus` are hardware threads of, as `folder` describes them. */
+int lm_count_cores(const char *folder, const cpu_set_t *cpus);
+
 /* Whether the affinity mask holds both little cores and bigger ones, which are then in `cpus`. */
 bool lm_big_cores(cpu_set_t *cpus);
 /* The same for the cores in `cpus`, as `folder` rates them. */

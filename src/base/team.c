@@ -123,10 +123,12 @@ lamina_status lm_team_create(int size, lm_team **team) {
     LM_ALLOCATED(*team = aligned_alloc(LM_CACHE_LINE, sizeof **team));
     **team = (lm_team){.size = size ? size : (int)lm_min(lm_cpu_count(), LM_MAX_THREADS)};
     cpu_set_t cpus;
-    if (!size && lm_big_cores(&cpus)) {
-        (*team)->size = (int)lm_min((*team)->size, CPU_COUNT(&cpus));
+    if (size || sched_getaffinity(0, sizeof cpus, &cpus) != 0)
+        return LAMINA_OK;
+    if (lm_keep_big_cores(LM_CPU_FOLDER, &cpus))
         lm_team_confine(*team, &cpus);
-    }
+    /* One thread keeps a core's multipliers busy, and a second would only halve its caches. */
+    (*team)->size = (int)lm_clamp(lm_count_cores(LM_CPU_FOLDER, &cpus), 1, (*team)->size);
     return LAMINA_OK;
 }
 

@@ -16,7 +16,7 @@ static const char *const devices[] = {
 const cli_flag cli_session_flags[] = {
     {"device", NULL, "where to run; steps that a GPU cannot take fall back to the CPU", CLI_CHOICE, AT(session.device),
      .choices = devices},
-    {"threads", "N", "threads to use (default: as many as the process may)", CLI_INTEGER, AT(session.threads), .low = 1,
+    {"threads", "N", "threads to use (default: one per physical core)", CLI_INTEGER, AT(session.threads), .low = 1,
      .high = LM_MAX_THREADS},
     {"precision", NULL, "float32 accuracy, float32 arithmetic only, or 16-bit floats", CLI_CHOICE,
      AT(session.precision), .choices = precisions},

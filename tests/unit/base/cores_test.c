@@ -1,7 +1,7 @@
-/* Which cores are big, and that a team stays on the ones it is given. */
+/* Which cores there are and which are big, and that a team stays on the ones it is given. */
 #include "unit/nodes.h"
 
-#include <limits.h>
+#include <ftw.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,31 +12,67 @@
 
 enum { CORES = 8 };
 
-static unsigned big_cores(const int capacity[CORES], unsigned allowed) {
-    char root[] = "/tmp/lamina-cores-XXXXXX", folder[CORES][64], file[CORES][PATH_MAX];
-    assert_non_null(mkdtemp(root));
+/* A folder like Linux's, which is removed after the test. */
+static char root[32];
+
+static int make_root(void **state) {
+    (void)state;
+    return !mkdtemp(strcpy(root, "/tmp/lamina-cores-XXXXXX"));
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts, (void)kind, (void)place;
+    return remove(path);
+}
+
+static int remove_root(void **state) {
+    (void)state;
+    return nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+static void write_fact(const char *folder, const char *name, const char *text) {
+    char *path = lm_arena_printf(&test_arena, "%s/%s/%s", root, folder, name);
+    assert_ok(lm_make_folders(path, 0700));
+    assert_ok(lm_file_write(path, (lm_bytes){(const uint8_t *)text, strlen(text)}));
+}
+
+static cpu_set_t set_of(unsigned bits) {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
-    for (int cpu = 0; cpu < CORES; cpu++) {
-        snprintf(folder[cpu], sizeof folder[cpu], "%s/cpu%d", root, cpu);
-        snprintf(file[cpu], sizeof file[cpu], "%s/cpu%d/cpu_capacity", root, cpu);
-        const char *text = lm_arena_printf(&test_arena, "%d\n", capacity[cpu]);
-        assert_int_equal(mkdir(folder[cpu], 0700), 0);
-        if (capacity[cpu])
-            assert_ok(lm_file_write(file[cpu], (lm_bytes){(const uint8_t *)text, strlen(text)}));
-        if (allowed >> cpu & 1)
+    for (int cpu = 0; cpu < CORES; cpu++)
+        if (bits >> cpu & 1)
             CPU_SET(cpu, &cpus);
-    }
+    return cpus;
+}
+
+static unsigned big_cores(const int capacity[CORES], unsigned allowed) {
+    for (int cpu = 0; cpu < CORES; cpu++)
+        write_fact(lm_arena_printf(&test_arena, "cpu%d", cpu), "cpu_capacity",
+                   capacity[cpu] ? lm_arena_printf(&test_arena, "%d\n", capacity[cpu]) : "");
+    cpu_set_t cpus = set_of(allowed);
     const bool changed = lm_keep_big_cores(root, &cpus);
     unsigned kept = 0;
-    for (int cpu = 0; cpu < CORES; cpu++) {
+    for (int cpu = 0; cpu < CORES; cpu++)
         kept |= (unsigned)CPU_ISSET(cpu, &cpus) << cpu;
-        unlink(file[cpu]);
-        rmdir(folder[cpu]);
-    }
-    rmdir(root);
     assert_int_equal(changed, kept != allowed);
     return kept;
+}
+
+static int count_cores(unsigned allowed) {
+    const cpu_set_t cpus = set_of(allowed);
+    return lm_count_cores(root, &cpus);
+}
+
+TEST(hardware_threads_of_one_core_count_once) {
+    static const char *const siblings[] = {"0-1\n", "0-1\n", "2,4\n", "3\n", "2,4\n", "5\n"};
+    for (int cpu = 0; cpu < LM_COUNT(siblings); cpu++)
+        write_fact(lm_arena_printf(&test_arena, "cpu%d/topology", cpu), "thread_siblings_list", siblings[cpu]);
+    assert_int_equal(count_cores(0x3f), 6);
+    write_fact("smt", "active", "1\n");
+    assert_int_equal(count_cores(0x3f), 4);
+    assert_int_equal(count_cores(0x12), 2);
+    assert_int_equal(count_cores(0x14), 1);
+    assert_int_equal(count_cores(0xc1), 3); /* two that are not described */
 }
 
 TEST(only_little_cores_are_left_out) {
@@ -84,7 +120,9 @@ TEST(a_team_stays_on_its_cores_and_gives_the_caller_back) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(only_little_cores_are_left_out),
-                                       cmocka_unit_test(a_team_stays_on_its_cores_and_gives_the_caller_back)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(hardware_threads_of_one_core_count_once, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(only_little_cores_are_left_out, make_root, remove_root),
+        cmocka_unit_test(a_team_stays_on_its_cores_and_gives_the_caller_back)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
