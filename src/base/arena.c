@@ -129,14 +129,13 @@ void *lm_arena_grow(lm_arena *arena, void *items, size_t count, size_t size) {
 }
 
 void lm_arena_adopt(lm_arena *arena, lm_arena *other) {
-    lm_arena_block **end = &arena->used;
-    while (*end)
-        end = &(*end)->next;
-    *end = other->used;
-    for (const lm_arena_block *block = other->used; block; block = block->next) {
-        arena->capacity += block->capacity;
-        other->capacity -= block->capacity;
+    lm_arena_block **end = &other->used;
+    for (; *end; end = &(*end)->next) {
+        arena->capacity += (*end)->capacity;
+        other->capacity -= (*end)->capacity;
     }
+    *end = arena->used;
+    arena->used = other->used; /* what room is left there is used next */
     other->used = NULL;
 }
 

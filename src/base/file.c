@@ -10,6 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/pages.h"
+#include "base/size.h"
+
 static lamina_status system_error(const char *path) {
     return lm_fail(LAMINA_ERROR_IO, "%s: %m", path);
 }
@@ -20,6 +23,9 @@ static lamina_status read_all(lm_arena *arena, int file, const char *path, size_
         return system_error(path);
     size_t expected = (size_t)info.st_size, capacity = 0, size = 0;
     uint8_t *data = NULL;
+    if (expected > LM_HUGE_PAGE / 2 &&
+        expected <= limit) /* the small pages of its end would take longer than all the rest */
+        lm_arena_expect(arena, lm_round_up_size(expected + 2 * LM_CACHE_LINE, LM_HUGE_PAGE) - LM_CACHE_LINE);
     for (ssize_t got = -1; got != 0;) {
         if (expected > limit || size > limit)
             return lm_fail(LAMINA_ERROR_LIMIT, "%s: larger than the limit of %zu MiB", path, limit >> 20);

@@ -52,6 +52,7 @@ static lamina_status dispatch(int argc, char **argv, lm_arena *arena, lm_task_io
 }
 
 int main(int argc, char **argv) {
+    setvbuf(stderr, NULL, _IOLBF, 0); /* or each character of a message is a system call */
     if (argc < 2) {
         cli_help(stderr);
         return EXIT_USAGE;

@@ -68,9 +68,9 @@ static lamina_status read_through(lm_arena *file, lm_arena *arena, const char *p
     LM_TRY(lm_file_read(file, path, LM_MAX_MODEL_BYTES, &content));
     LM_ALLOCATED(given = lm_arena_string(file, path));
     const lm_onnx_folders folders = {dirname(given), realpath(path, real) ? dirname(real) : NULL};
-    LM_TRY_IN(parse(arena, content, folders, graph), "%s", path);
-    if ((*graph)->format == LM_FORMAT_TFLITE) /* its constants point into the file; ONNX's are aligned copies */
+    if (lm_tflite_recognise(content)) /* its constants point into the file; ONNX's are aligned copies */
         lm_arena_adopt(arena, file);
+    LM_TRY_IN(parse(arena, content, folders, graph), "%s", path);
     return LAMINA_OK;
 }
 

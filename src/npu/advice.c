@@ -10,6 +10,7 @@ enum { MOST_SUPPOSITIONS = 16 };
 typedef struct adviser {
     lm_report *report;
     const lm_npu_network *network;
+    lm_arena scratch;
     lm_npu_time now;
     const char *model, *target; /* as they may stand in a command */
     lm_tail tail;
@@ -59,7 +60,7 @@ static lamina_status advise_quantising(adviser *self) {
     if (!example)
         return LAMINA_OK;
     lm_npu_time fixed;
-    LM_TRY(lm_npu_suppose(self->network, (lm_supposition){.quantised = true}, &fixed));
+    LM_TRY(lm_npu_suppose(self->network, (lm_supposition){.quantised = true}, &self->scratch, &fixed));
     finding.saves_us = self->now.total_us - fixed.total_us;
     self->advised_quantising = true;
     const int on_gpu = finding.layer_count - on_cpu;
@@ -115,7 +116,7 @@ static lamina_status suppose_replaced(adviser *self, lm_finding *finding) {
     LM_NEW(self->report->arena, replaced, self->network->graph->node_count);
     for (int i = 0; i < finding->layer_count; i++)
         replaced[self->network->steps[finding->layers[i]]->lead->index] = true;
-    LM_TRY(lm_npu_suppose(self->network, (lm_supposition){.replaced = replaced}, &fixed));
+    LM_TRY(lm_npu_suppose(self->network, (lm_supposition){.replaced = replaced}, &self->scratch, &fixed));
     finding->saves_us = fmax(0, self->now.total_us - fixed.total_us);
     return LAMINA_OK;
 }
@@ -190,15 +191,21 @@ static lamina_status own_up_to_uncosted(const adviser *self) {
                         finding.layer_count, lm_plural(finding.layer_count)));
 }
 
+static lamina_status advise(adviser *self) {
+    LM_TRY(lm_find_tail(self->network, &self->scratch, &self->tail));
+    LM_TRY(advise_quantising(self));
+    LM_TRY(advise_cut(self));
+    LM_TRY(advise_on_fallbacks(self));
+    return own_up_to_uncosted(self);
+}
+
 lamina_status lm_report_advise(lm_report *report, const lm_npu_network *network) {
     adviser self = {.report = report,
                     .network = network,
                     .now = lm_npu_time_of(network),
                     .model = lm_word_in_command(report->model, "MODEL"),
                     .target = lm_word_in_command(network->target->given, "TARGET")};
-    LM_TRY(lm_find_tail(network, &self.tail));
-    LM_TRY(advise_quantising(&self));
-    LM_TRY(advise_cut(&self));
-    LM_TRY(advise_on_fallbacks(&self));
-    return own_up_to_uncosted(&self);
+    const lamina_status status = advise(&self);
+    lm_arena_free(&self.scratch);
+    return status;
 }

@@ -1,5 +1,8 @@
 /* The cost model: from work to time, by the target's rates. */
+#include "base/pages.h"
 #include "npu/steps.h"
+
+enum { FEW_NODES = 100 };
 
 static double at_rate(double amount, double rate) {
     return rate > 0 ? amount / rate : 0;
@@ -54,6 +57,8 @@ lm_npu_time lm_npu_time_of(const lm_npu_network *network) {
 lamina_status lm_npu_plan(lm_arena *arena, const lm_target *target, const lm_graph *graph, lm_supposition supposed,
                           lm_npu_network *network) {
     *network = (lm_npu_network){.arena = arena, .target = target, .graph = graph, .supposed = supposed};
+    if (graph->node_count > FEW_NODES) /* faults on small pages would take longer than the planning */
+        lm_arena_expect(arena, LM_HUGE_PAGE - LM_CACHE_LINE);
     LM_TRY(lm_npu_build(network));
     LM_TRY(lm_npu_partition(network));
     LM_TRY(lm_npu_fuse(network));

@@ -9,8 +9,9 @@ lamina_status lm_report_add_network(lm_report *report, const lm_npu_network *net
 /* Adds findings to such a report. Each saving comes from estimating the network again with the fix supposed. */
 lamina_status lm_report_advise(lm_report *report, const lm_npu_network *network);
 
-/* The time of the network with a change supposed. */
-lamina_status lm_npu_suppose(const lm_npu_network *network, lm_supposition supposed, lm_npu_time *time);
+/* The time of the network with a change supposed. Resets `scratch`. */
+lamina_status lm_npu_suppose(const lm_npu_network *network, lm_supposition supposed, lm_arena *scratch,
+                             lm_npu_time *time);
 
 /* A change that saves less than this share of the time is not worth making. */
 #define LM_LEAST_GAIN 0.02
@@ -24,4 +25,4 @@ typedef struct lm_tail {
 } lm_tail;
 
 /* The fastest cut that either saves time or takes fall-backs out of the head. */
-lamina_status lm_find_tail(const lm_npu_network *network, lm_tail *tail);
+lamina_status lm_find_tail(const lm_npu_network *network, lm_arena *scratch, lm_tail *tail);

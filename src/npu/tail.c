@@ -1,15 +1,14 @@
 /* Where to cut a network, so that its decoding is left to the host. */
 #include "npu/estimate.h"
 
-lamina_status lm_npu_suppose(const lm_npu_network *network, lm_supposition supposed, lm_npu_time *time) {
-    lm_arena arena = {0};
+lamina_status lm_npu_suppose(const lm_npu_network *network, lm_supposition supposed, lm_arena *scratch,
+                             lm_npu_time *time) {
     lm_npu_network changed;
     supposed.memos = network->supposed.memos;
-    const lamina_status status = lm_npu_plan(&arena, network->target, network->graph, supposed, &changed);
-    if (status == LAMINA_OK)
-        *time = lm_npu_time_of(&changed);
-    lm_arena_free(&arena);
-    return status;
+    lm_arena_reset(scratch);
+    LM_TRY(lm_npu_plan(scratch, network->target, network->graph, supposed, &changed));
+    *time = lm_npu_time_of(&changed);
+    return LAMINA_OK;
 }
 
 /* A layer with weights belongs on the NPU, unless they are so few that it is only a weighted mean in a decoder. */
@@ -64,7 +63,7 @@ static lamina_status find_boundary(const lm_npu_network *network, lm_tail *tail)
     return LAMINA_OK;
 }
 
-lamina_status lm_find_tail(const lm_npu_network *network, lm_tail *tail) {
+lamina_status lm_find_tail(const lm_npu_network *network, lm_arena *scratch, lm_tail *tail) {
     const double now_us = lm_npu_time_of(network).total_us;
     bool *trunk;
     *tail = (lm_tail){0};
@@ -78,7 +77,7 @@ lamina_status lm_find_tail(const lm_npu_network *network, lm_tail *tail) {
         LM_TRY(find_boundary(network, &candidate));
         if (!candidate.nodes)
             continue;
-        LM_TRY(lm_npu_suppose(network, (lm_supposition){.cut_off = nodes}, &candidate.time));
+        LM_TRY(lm_npu_suppose(network, (lm_supposition){.cut_off = nodes}, scratch, &candidate.time));
         if (tail->nodes ? candidate.time.total_us < tail->time.total_us
                         : falls_back || candidate.time.total_us < (1 - LM_LEAST_GAIN) * now_us)
             *tail = candidate;

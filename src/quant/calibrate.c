@@ -2,9 +2,9 @@
  * values, so a sigmoid's input spends no steps where the sigmoid is flat. */
 #include <math.h>
 
+#include "base/sets.h"
 #include "quant/histogram.h"
 #include "quant/probe.h"
-#include "quant/sets.h"
 
 enum { LONGEST_CHAIN = 8, MOST_OPERANDS = 3, POINTS = LM_SIDES * LM_BINS };
 

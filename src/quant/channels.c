@@ -1,8 +1,8 @@
 #include "quant/channels.h"
 
+#include "base/sets.h"
 #include "graph/decode.h"
 #include "quant/gates.h"
-#include "quant/sets.h"
 
 typedef struct tracer {
     const lm_network *network;

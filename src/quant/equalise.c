@@ -60,7 +60,7 @@ static void add_values(void *context, int id, const lamina_tensor *tensor) {
     const equaliser *self = context;
     const lm_channel_span span = self->channels.of[id];
     const int axis = lm_observed_axis(self->network, self->network->graph->tensors[id], span.axis);
-    const int64_t step = lm_shape_product(&tensor->shape, axis + 1, tensor->shape.rank);
+    const int64_t step = axis < 0 ? 1 : lm_shape_product(&tensor->shape, axis + 1, tensor->shape.rank);
     const int64_t places = lm_shape_count(&tensor->shape) / span.count;
     tensor_values *seen = &self->seen[id];
     float *low = seen->low[seen->samples % 2], *high = seen->high[seen->samples % 2];
@@ -97,11 +97,14 @@ static lamina_status measure(equaliser *self) {
     bool *wanted;
     LM_NEW(&self->arena, wanted, graph->tensor_count);
     LM_NEW(&self->arena, self->seen, graph->tensor_count);
+    for (int i = 0; i < network->layer_count; i++) {
+        const lm_tensor *result = as_used(network, network->layers[i].node->output[0]);
+        wanted[result->id] = channel_count(self, result);
+    }
     for (int id = 0; id < graph->tensor_count; id++) {
         const lm_tensor *tensor = graph->tensors[id];
         for (int c = 0; c < channel_count(self, tensor); c++)
             wanted[id] |= !lm_strand_of(&self->channels, tensor, c)->barred;
-        wanted[id] |= network->facts[id].layer != NULL;
         wanted[id] &= as_used(network, tensor) == tensor;
         if (wanted[id])
             LM_TRY(make_room(&self->arena, &self->seen[id], channel_count(self, tensor)));

@@ -35,9 +35,7 @@ static bool is_turned(const lm_network *network, const lm_tensor *tensor) {
 }
 
 int lm_observed_axis(const lm_network *network, const lm_tensor *tensor, int axis) {
-    const int last = tensor->shape.rank - 1;
-    axis = axis < 0 ? last : axis;
-    return !is_turned(network, tensor) || !axis ? axis : axis == 1 ? last : axis - 1;
+    return !is_turned(network, tensor) ? axis : axis == 1 ? -1 : 2;
 }
 
 /* Appends the transpose that puts an image's channels last, which is how the engine holds them. */

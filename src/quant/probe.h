@@ -24,5 +24,5 @@ typedef void lm_observer(void *context, int id, const lamina_tensor *values);
 /* Runs the float network on every sample, and shows `observe` each tensor whose id is marked. */
 lamina_status lm_network_observe(const lm_network *network, const bool *wanted, const char *stage, lm_observer *observe,
                                  void *context);
-/* Where an axis, or -1 for the last, lies in what is shown. The axes come in the order that spares a copy. */
+/* Where axis 1, or -1 for the last, lies in what is shown. The axes come in the order that spares a copy. */
 int lm_observed_axis(const lm_network *network, const lm_tensor *tensor, int axis);

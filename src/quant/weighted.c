@@ -67,16 +67,17 @@ static lamina_status own_constant(lm_graph *graph, lm_node *node, int index, lam
 
 lamina_status lm_weighted_adopt(lm_graph *graph, lm_node *node, const lm_node *inferred, bool per_tensor,
                                 lm_weighted *layer) {
-    *layer = (lm_weighted){.form = lm_int8_form_of(graph->format, node)};
-    if (!layer->form.exists || !describe(inferred, layer))
+    const lm_int8_form form = lm_int8_form_of(graph->format, node);
+    *layer = (lm_weighted){0};
+    if (!form.exists || !describe(inferred, layer))
         return LAMINA_OK;
     const lamina_shape shape = node->input[1]->shape;
     const int64_t channels = lm_weighted_channels(layer);
     layer->node = node;
     layer->scale_count =
-        layer->form.per_channel && !per_tensor && shape.dim[layer->scale_axis] == channels ? (int)channels : 1;
+        form.per_channel && !per_tensor && shape.dim[layer->scale_axis] == channels ? (int)channels : 1;
     LM_TRY(own_constant(graph, node, 1, shape, &layer->weights));
-    if (layer->form.takes_bias)
+    if (form.takes_bias)
         LM_TRY(own_constant(graph, node, 2, LM_SHAPE(channels), &layer->bias));
     LM_NEW(graph->arena, layer->stored, lm_shape_count(&shape));
     LM_NEW(graph->arena, layer->scales, layer->scale_count);

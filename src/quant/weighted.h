@@ -5,8 +5,7 @@
 #include "format/int8.h"
 
 typedef struct lm_weighted {
-    lm_node *node; /* in the network's graph */
-    lm_int8_form form;
+    lm_node *node;                   /* in the network's graph */
     int64_t groups, outs, ins, taps; /* `outs` and `ins` are a group's */
     int64_t group_stride, out_stride, in_stride, tap_stride;
     int channel_axis;      /* of the input and the output; -1 for the last */

@@ -1,6 +1,7 @@
 #include "report/compare.h"
 
 #include "base/map.h"
+#include "base/sets.h"
 #include "report/match.h"
 #include "report/roles.h"
 
@@ -28,7 +29,7 @@ typedef struct matcher {
     lm_map by_key;
     mentions **all;
     int count;
-    int *parents; /* a forest whose trees are the groups */
+    int *parents; /* the groups, as sets of rows */
 } matcher;
 
 static lamina_status mention(matcher *self, const char *name, int side, bool tensor, int row) {
@@ -60,17 +61,9 @@ static lamina_status mention_layer(matcher *self, const lm_layer *layer, int sid
     return mention(self, step, side, false, row);
 }
 
-static int root_of(const matcher *self, int row) {
-    while (self->parents[row] != row)
-        row = self->parents[row] = self->parents[self->parents[row]];
-    return row;
-}
-
 static void join(const matcher *self, row_list one, row_list other) {
-    for (int i = 0; one.count && other.count && i < one.count + other.count; i++) {
-        const int root = root_of(self, one.rows[0]);
-        self->parents[root_of(self, i < one.count ? one.rows[i] : other.rows[i - one.count])] = root;
-    }
+    for (int i = 0; one.count && other.count && i < one.count + other.count; i++)
+        lm_sets_join(self->parents, one.rows[0], i < one.count ? one.rows[i] : other.rows[i - one.count]);
 }
 
 /* A name is taken for a tensor's only where the other side has no node of that name. */
@@ -108,7 +101,7 @@ static lamina_status gather(const matcher *self, const lm_comparison *comparison
     for (int side = 0, row = 0; side < 2; side++) {
         for (int i = 0; i < comparison->reports[side]->layer_count; i++, row++) {
             const lm_layer *layer = &comparison->reports[side]->layers[i];
-            lm_group **group = &of_root[root_of(self, row)];
+            lm_group **group = &of_root[lm_set_of(self->parents, row)];
             if (!*group) {
                 LM_NEW(self->arena, *group, 1);
                 **group = (lm_group){layer->origin.count ? layer->origin.items[0] : layer->name, {empty, empty}, 0};
@@ -140,17 +133,15 @@ lamina_status lm_compare(const lm_report *first, const lm_report *second, lm_com
     const int rows = first->layer_count + second->layer_count;
     matcher self = {.arena = first->arena};
     lm_group **groups;
-    LM_NEW(self.arena, self.parents, rows);
+    LM_TRY(lm_sets_create(self.arena, rows, &self.parents));
     LM_NEW(self.arena, groups, rows);
     LM_NEW(self.arena, comparison->groups, rows);
     for (int side = 0, row = 0; side < 2; side++) {
         const lm_report *report = comparison->reports[side];
         comparison->total.sides[side] =
             (lm_side){.time_us = report->total_us, .spread_us = report->latency.spread_us, .macs = report->macs};
-        for (int i = 0; i < report->layer_count; i++, row++) {
-            self.parents[row] = row;
+        for (int i = 0; i < report->layer_count; i++, row++)
             LM_TRY(mention_layer(&self, &report->layers[i], side, row));
-        }
     }
     comparison->total.verdict = judge(&comparison->total);
     for (int i = 0; i < self.count; i++)

@@ -64,7 +64,10 @@ static lamina_status ask_target(cutter *self, const lm_task_io *io) {
     lm_tail tail;
     LM_TRY(lm_target_load(&model->arena, self->options->target, &target));
     LM_TRY(lm_model_inputs_plan(model, target, io, &network));
-    LM_TRY(lm_find_tail(&network, &tail));
+    lm_arena scratch = {0};
+    const lamina_status status = lm_find_tail(&network, &scratch, &tail);
+    lm_arena_free(&scratch);
+    LM_TRY(status);
     LM_REQUIRE(tail.nodes, "%s: no cut helps on %s; `lamina estimate` lists what would", model->path, target->name);
     for (int i = 0; i < tail.boundary_count; i++)
         LM_PUSH(&model->arena, self->at, self->count, model->graph->tensors[tail.boundary[i]->id]);

@@ -23,8 +23,7 @@ static lamina_status open_model(reading *self) {
     const lm_show_options *options = self->options;
     if (!options->model)
         return LAMINA_OK;
-    if (options->report.task.output && lm_same_file(options->report.task.output, options->model))
-        return lm_fail(LAMINA_ERROR_ARGUMENT, "%s: the output would replace an input", options->model);
+    LM_TRY(lm_check_not_among(options->report.task.output, (lm_strings){(const char *[]){options->model}, 1}));
     LM_TRY(lm_model_inputs_open(&self->model, options->model, &options->report.task));
     LM_TRY(lm_model_inputs_settle(&self->model, self->io));
     return lm_model_inputs_infer(&self->model, &self->graph);

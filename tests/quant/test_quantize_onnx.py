@@ -125,6 +125,16 @@ def test_names_metadata_and_free_dimensions_survive(quantise):
     assert worst_error(model, path, examples((3, 4, 20, 9), 1)) < 0.03
 
 
+def test_a_layer_whose_shape_depends_on_the_data_stays_in_float(quantise):
+    net = Network()
+    rows = net("Reshape", net("Transpose", net.silu(net.conv("x", 4, 8)), perm=[0, 2, 3, 1]), [-1, 8])
+    picked = net("Compress", rows, net("Greater", net("Reshape", "x", [-1]), 2.0), axis=0)
+    picked = net("Concat", net("Slice", rows, [0], [3]), picked, axis=0)
+    model = net.model(net("MatMul", picked, weights(8, 5), name="late"))
+    path, summary, _ = quantise(model, examples())
+    assert ("late", "float32") in precisions(summary) and worst_error(model, path) < 0.05
+
+
 def test_float16_keeps_its_ports(quantise):
     nodes = [helper.make_node("Conv", ["x", "w"], ["c"]), helper.make_node("Relu", ["c"], ["y"])]
     inputs = [np.float16(x) for x in examples(count=9)]

@@ -52,6 +52,8 @@ def test_each_layout_survives_pasting(show, name):
         (PYVLOVA.replace("| 12 |", "| 12,5 |"), "line 9: '12,5'"),
         (PERFCHECK.replace("Permute          0.5", "Permute"), "does not end with a time"),
         (VELA.replace("5000", "5.004"), "not a whole number"),
+        (VELA.replace(",", ";").replace("5000", "5.000"), "'5.000' may group thousands"),
+        (SAMPLES["zhouyi"].text.rstrip()[:-1] + ",}", "JSON is damaged"),
         ("Execution results\nread model time (ms);36.62\n", "-report_type detailed_counters"),
         (own([], schema=2), "schema"),
         (own([("a", "Conv", 1, {"unit": "tpu"})]), "'tpu' is not a known unit"),
@@ -94,6 +96,21 @@ def test_a_tflite_csv_that_was_saved_again(show, separator):
     sample = SAMPLES["tflite_csv"]
     text = sample.text.replace("NHWC, ", "NHWC!").replace(", ", separator).replace("NHWC!", "NHWC, ")
     assert rows_of(show(text.replace("]:7", "]:7" + separator))) == sample.layers
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_laminas_layouts_with_padded_lines(show, name):
+    assert rows_of(show(OWN[name].replace("\n", "   \n"))) == [("a", "Conv", 5)]
+
+
+def test_a_column_added_to_a_tflite_csv_is_no_part_of_a_type(show):
+    sample = SAMPLES["tflite_csv"]
+    assert rows_of(show(sample.text.replace(", name\n", ", name, checked\n"))) == sample.layers
+
+
+def test_only_a_known_status_leaves_an_openvino_layer_out(show):
+    sample = SAMPLES["openvino_json"]
+    assert rows_of(show(sample.text.replace("EXECUTED", "Executed"))) == sample.layers
 
 
 def test_layers_of_one_name_stay_apart(show):

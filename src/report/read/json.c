@@ -14,9 +14,9 @@ static json_t *parse(const char *text, const char *end, json_error_t *error) {
 }
 
 static lamina_status damaged(const char *text, const char *start, const json_error_t *error) {
-    const bool cut = json_error_code(error) == json_error_premature_end_of_input || !start[error->position];
-    return lm_invalid("line %d: the JSON is %s: %s", lm_line_of(text, start + error->position),
-                      cut ? "cut short" : "damaged", error->text);
+    const char *at = start + error->position;
+    const bool cut = json_error_code(error) == json_error_premature_end_of_input || (!*at && !strchr("}]", at[-1]));
+    return lm_invalid("line %d: the JSON is %s: %s", lm_line_of(text, at), cut ? "cut short" : "damaged", error->text);
 }
 
 lamina_status lm_json_visit_object(const char *text, const char *marker, lm_json_visitor *visit, void *context) {

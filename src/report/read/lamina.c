@@ -206,7 +206,16 @@ static lamina_status read_people_table(lm_report *report, char *text, char *head
                         "Read from a table for people, which rounds and shortens; the JSON holds everything.");
 }
 
+static void trim_lines(char *text) {
+    char *end = text;
+    for (const char *at = text; *at; *end++ = *at++)
+        while (*at == '\n' && end > text && (end[-1] == ' ' || end[-1] == '\t'))
+            end--;
+    *end = 0;
+}
+
 lamina_status lm_read_lamina_table(lm_report *report, char *text, char *marker) {
+    trim_lines(marker); /* a terminal pads what is copied from it */
     const char *title = marker[1] == '-' ? "# Layers\n" : "\nLayers\n";
     char *heading = strstr(marker, title);
     LM_REQUIRE(heading, "it has no table of layers");

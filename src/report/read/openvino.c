@@ -27,7 +27,7 @@ static lamina_status add_counter(counters *self, const counter *row) {
     lm_layer *layer;
     const char *key;
     LM_ALLOCATED(key = lm_arena_printf(arena, "%d %s", self->place++, row->name));
-    if (!lm_ends_with(row->status, "EXECUTED"))
+    if (strcasestr(row->status, "NOT_RUN") || strcasestr(row->status, "OPTIMIZED_OUT"))
         return LAMINA_OK;
     LM_TRY(lm_samples_add(&self->samples, key, 1e3 * row->milliseconds, &layer));
     if (!layer)
@@ -50,8 +50,8 @@ lamina_status lm_read_openvino_csv(lm_report *report, char *text, char *marker) 
     counters self = {.samples.report = report};
     lm_table table;
     int name, status, type, time;
-    LM_TRY(
-        lm_table_read(report->arena, text, marker, &(lm_table_layout){"layerName", 5, .known_titles = titles}, &table));
+    LM_TRY(lm_table_read(report->arena, text, marker,
+                         &(lm_table_layout){"layerName", 5, .known_titles = titles, .semicolons = true}, &table));
     LM_TRY(lm_table_require(&table, "layerName", &name));
     LM_TRY(lm_table_require(&table, "execStatus", &status));
     LM_TRY(lm_table_require(&table, "layerType", &type));

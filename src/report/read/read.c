@@ -10,7 +10,7 @@ static const struct format {
     bool any_case; /* of a table, whose titles a spreadsheet's user may have retyped */
 } formats[] = {
     {NULL, "\"schema\"", "\"layers\"", .read = lm_read_lamina_json},
-    {NULL, "time_us", "origin", .read = lm_read_lamina_csv},
+    {NULL, "time_us", "origin", .read = lm_read_lamina_csv, .any_case = true},
     {NULL, "\nSource      ", NULL, .read = lm_read_lamina_table},
     {NULL, "\n- **Source** ", NULL, .read = lm_read_lamina_table},
     {"ONNX Runtime", "_kernel_time\"", "\"dur\"", .read = lm_read_onnxruntime},

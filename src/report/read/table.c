@@ -11,6 +11,8 @@
 
 enum { UNIT_SEPARATOR = 0x1f, MOST_TITLES = 256 };
 
+#define DIGITS "0123456789"
+
 typedef struct tokeniser {
     lm_arena *arena;
     lm_row *rows;
@@ -194,7 +196,8 @@ lamina_status lm_table_read(lm_arena *arena, const char *text, const char *heade
         LM_TRY(restore_rows(&self, layout->known_titles));
     }
     LM_REQUIRE(self.row_count && self.rows[0].cells.count <= MOST_TITLES, "the table's header cannot be made out");
-    *table = (lm_table){.titles = self.rows[0].cells, .rows = self.rows};
+    *table = (lm_table){
+        .titles = self.rows[0].cells, .rows = self.rows, .points_may_group = separator == ';' && !layout->semicolons};
     for (int i = 1; i < self.row_count && !table->another_follows; i++) {
         lm_row *row = &self.rows[i];
         if (row->cells.count < layout->least_cells || is_rule(row))
@@ -239,6 +242,13 @@ lamina_status lm_row_number(const lm_table *table, const lm_row *row, int column
     const char *end = lm_scan_number(cell, value);
     LM_REQUIRE(end && !*end, "line %d: '%.40s' under '%.40s' is not a number such as 1234.5", row->line, cell,
                table->titles.items[column]);
+    const size_t whole = strspn(cell, DIGITS);
+    const bool may_be_grouped = *cell != '0' && whole >= 1 && whole <= 3 && cell[whole] == '.' &&
+                                strspn(cell + whole + 1, DIGITS) == 3 && !cell[whole + 4];
+    LM_REQUIRE(!(table->points_may_group && may_be_grouped),
+               "line %d: the point in '%s' may group thousands, since semicolons set the cells apart; save it with "
+               "commas between them",
+               row->line, cell);
     return LAMINA_OK;
 }
 

@@ -13,7 +13,8 @@ typedef struct lm_table {
     lm_names titles;
     lm_row *rows;
     int row_count;
-    bool another_follows; /* a table that was not read; see `once` */
+    bool points_may_group; /* it was saved again with semicolons, as where 1.234 means a thousand and more */
+    bool another_follows;  /* a table that was not read; see `once` */
 } lm_table;
 
 /* A column that fills a member of a layer. A list of them ends with one that has no title. */
@@ -31,8 +32,9 @@ typedef struct lm_table_layout {
     int least_cells;
     /* Patterns that match every title, ending with NULL. With them, lost line breaks are put back. */
     const char *const *known_titles;
-    bool aligned; /* two or more spaces set cells apart */
-    bool once;    /* the tool writes its header once, so a second one starts another report */
+    bool aligned;    /* two or more spaces set cells apart */
+    bool semicolons; /* the tool itself sets cells apart by them */
+    bool once;       /* the tool writes its header once, so a second one starts another report */
 } lm_table_layout;
 
 /* Reads from the header to the end of `text`. */

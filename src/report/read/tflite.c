@@ -86,6 +86,8 @@ static lamina_status read_row(lm_report *report, const lm_words *words, int firs
     LM_REQUIRE(percentages - figures > first && lm_word_number(words->items[percentages - 1], "", &milliseconds) &&
                    lm_word_number(words->items[percentages + 3], "", &calls),
                "the row does not have the header's columns");
+    for (int i = first; i < percentages - figures; i++) /* a column that was added follows the name above */
+        first = words->items[i].starts_line ? i : first;
     char *type, *name;
     LM_ALLOCATED(type = lm_words_text(words, first, percentages - figures, report->arena));
     LM_ALLOCATED(name = lm_words_text(words, percentages + 4, end, report->arena));

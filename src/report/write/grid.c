@@ -98,8 +98,8 @@ static const char *skip_characters(const char *text, int count) {
 }
 
 /* A long cell loses its middle, and keeps more of its end, where names differ. */
-static void print_shortened(const char *text, int width, FILE *out) {
-    const int length = lm_text_width(text), head = width / 3;
+static void print_shortened(const char *text, int length, int width, FILE *out) {
+    const int head = width / 3;
     if (length > width) {
         fwrite(text, 1, (size_t)(skip_characters(text, head) - text), out);
         fputs("\u2026", out);
@@ -108,9 +108,13 @@ static void print_shortened(const char *text, int width, FILE *out) {
     fputs(text, out);
 }
 
-static void print_rule(int width, FILE *out) {
-    for (int i = 0; i < width; i++)
-        fputc('-', out);
+static void print_repeated(char mark, int count, FILE *out) {
+    for (int i = 0; i < count; i++)
+        putc_unlocked(mark, out);
+}
+
+void lm_print_rule(char mark, int width, FILE *out) {
+    print_repeated(mark, width, out);
     fputc('\n', out);
 }
 
@@ -124,8 +128,8 @@ static void print_row(const lm_grid *grid, const int *widths, int row, FILE *out
         const int length = lm_text_width(text), padding = length < widths[column] ? widths[column] - length : 0;
         pending += grid->columns[column].number ? padding : 0;
         if (*text) {
-            fprintf(out, "%*s", pending, "");
-            print_shortened(text, widths[column], out);
+            print_repeated(' ', pending, out);
+            print_shortened(text, length, widths[column], out);
             pending = 0;
         }
         pending += GAP + (grid->columns[column].number ? 0 : padding);
@@ -142,7 +146,7 @@ lamina_status lm_grid_text(const lm_grid *grid, int width, FILE *out) {
         fit(grid, widths, width);
     for (int row = -1; row < row_count(grid); row++) {
         if (row == 0 || row == row_count(grid) - grid->footer_rows)
-            print_rule(line_width(grid, widths, false), out);
+            lm_print_rule('-', line_width(grid, widths, false), out);
         print_row(grid, widths, row, out);
     }
     return LAMINA_OK;

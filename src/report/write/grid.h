@@ -34,6 +34,8 @@ lamina_status lm_grid_text(const lm_grid *grid, int width, FILE *out);
 lamina_status lm_grid_markdown(const lm_grid *grid, FILE *out);
 lamina_status lm_grid_csv(const lm_grid *grid, FILE *out);
 
+/* A line of one mark. */
+void lm_print_rule(char mark, int width, FILE *out);
 /* Writes `text` so that Markdown shows it as it is. */
 void lm_markdown_escape(const char *text, size_t length, FILE *out);
 /* Whether a spreadsheet would take `text` for a formula. Such a cell is written after an apostrophe. */

@@ -3,12 +3,6 @@
 #include "report/write/grid.h"
 #include "report/write/writers.h"
 
-static void print_rule(char mark, int width, FILE *out) {
-    for (int i = 0; i < width; i++)
-        fputc(mark, out);
-    fputc('\n', out);
-}
-
 /* perfcheck's columns are words, so a type holds no spaces. */
 static void print_word(const char *text, int width, FILE *out) {
     for (const char *at = text; *at; at++)
@@ -32,10 +26,10 @@ lamina_status lm_write_perfcheck(const lm_report *report, lm_style style, FILE *
     }
     const int width = INDEX_WIDTH + name_width + type_width + TIME_WIDTH;
     fputs("Detailed Per Stage Profile\n", out);
-    print_rule('=', width, out);
+    lm_print_rule('=', width, out);
     fprintf(out, "%-*s%-*s%-*s%*s\n", INDEX_WIDTH, "Index", name_width, "Name", type_width, "Type", TIME_WIDTH,
             "Time (ms)");
-    print_rule('-', width, out);
+    lm_print_rule('-', width, out);
     for (int i = 0; i < report->layer_count; i++) {
         const lm_layer *layer = &report->layers[i];
         const char *name = lm_text_or(layer->name, "");
@@ -43,9 +37,9 @@ lamina_status lm_write_perfcheck(const lm_report *report, lm_style style, FILE *
         print_word(lm_text_or(layer->op, *name ? "-" : ""), type_width, out);
         fprintf(out, "%*g\n", TIME_WIDTH, layer->time_us / 1e3);
     }
-    print_rule('-', width, out);
+    lm_print_rule('-', width, out);
     fprintf(out, "%*s%*g\n", width / 2, "Total inference time:", width / 2 + 1, report->total_us / 1e3);
-    print_rule('-', width, out);
+    lm_print_rule('-', width, out);
     return LAMINA_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Disjoint sets of tensor ids. */
+/* Disjoint sets of the numbers from 0. */
 #pragma once
 
 #include "base/arena.h"
