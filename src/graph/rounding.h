@@ -3,6 +3,19 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
+
+static inline uint32_t lm_bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float lm_from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 /* Adding this to a float under 2^22 rounds it to an integer, ties to even, and leaves that in the low bits. */
 #define LM_ROUNDING_BIAS 0x1.8p23f

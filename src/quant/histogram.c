@@ -1,41 +1,29 @@
 #include "quant/histogram.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/size.h"
+#include "graph/rounding.h"
 
 /* A bin is a float's exponent and the first bits of its fraction. The bins span 2^-24 to 2^24. */
 enum { DROPPED_BITS = 18, FIRST_BIN = (127 - LM_OCTAVES / 2) * LM_BINS_PER_OCTAVE, INFINITE_BITS = 0x7f800000 };
 enum { PREFIXES = 1 << (31 - DROPPED_BITS), LANES = 16 };
 enum { SEARCHED_BINS = 8 * LM_BINS_PER_OCTAVE };
 
-static uint32_t bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static float float_of(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static int bin_of(uint32_t magnitude) {
     return (int)lm_clamp((int64_t)(magnitude >> DROPPED_BITS) - FIRST_BIN, 0, LM_BINS - 1);
 }
 
 float lm_bin_centre(int bin) {
-    return bin ? float_of((uint32_t)(bin + FIRST_BIN) << DROPPED_BITS | 1U << (DROPPED_BITS - 1)) : 0;
+    return bin ? lm_from_bits((uint32_t)(bin + FIRST_BIN) << DROPPED_BITS | 1U << (DROPPED_BITS - 1)) : 0;
 }
 
 static void add_one(lm_histogram *self, float value) {
-    const uint32_t bits = bits_of(value), magnitude = bits & INT32_MAX;
+    const uint32_t bits = lm_bits_of(value), magnitude = bits & INT32_MAX;
     if (magnitude >= INFINITE_BITS)
         return;
     self->count[bits >> 31][bin_of(magnitude)]++;
-    self->reach[bits >> 31] = float_of((uint32_t)lm_max(magnitude, bits_of(self->reach[bits >> 31])));
+    self->reach[bits >> 31] = lm_from_bits((uint32_t)lm_max(magnitude, lm_bits_of(self->reach[bits >> 31])));
 }
 
 /* Tallies finite values by their leading bits, which takes no test, and only then sorts the tallies into bins. */
@@ -49,7 +37,7 @@ static void add_many(lm_histogram *self, const float *values, int64_t count) {
         }
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++)
-            tally[bits_of(next[i]) >> DROPPED_BITS]++;
+            tally[lm_bits_of(next[i]) >> DROPPED_BITS]++;
     }
     bool finite = true;
     for (int i = 0; i < LANES; i++)
@@ -109,7 +97,7 @@ void lm_range_costs_add(lm_range_costs *self, const lm_histogram *histogram, con
 
 /* The ends that are tried, from the whole reach inwards, and last of all zero. */
 static int candidate(const lm_range_costs *self, int side, int index, float *end) {
-    const int bin = index < SEARCHED_BINS ? (int)lm_max(bin_of(bits_of(self->reach[side])) - index, 0) : 0;
+    const int bin = index < SEARCHED_BINS ? (int)lm_max(bin_of(lm_bits_of(self->reach[side])) - index, 0) : 0;
     *end = index ? lm_bin_centre(bin) : self->reach[side];
     return bin;
 }
@@ -129,7 +117,7 @@ void lm_least_costly_range(const lm_range_costs *self, bool symmetric, float *lo
             const double clipping = self->clipping[LM_POSITIVE][candidate(self, LM_POSITIVE, up, &top)] +
                                     self->clipping[LM_NEGATIVE][candidate(self, LM_NEGATIVE, down, &bottom)];
             const float error = (symmetric ? 2 * fmaxf(top, bottom) : top + bottom) / (UINT8_MAX * sqrtf(12));
-            const int bin = (int)lm_max(bin_of(bits_of(error)), 1);
+            const int bin = (int)lm_max(bin_of(lm_bits_of(error)), 1);
             const double cost = clipping + moved[bin] + (double)error * error * larger[bin];
             if (cost < best && error > 0) {
                 best = cost;

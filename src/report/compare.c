@@ -55,7 +55,9 @@ static lamina_status mention_layer(matcher *self, const lm_layer *layer, int sid
         LM_TRY(mention(self, layer->tensors.items[i], side, true, row));
     if (layer->origin.count || !layer->name || !*layer->name)
         return LAMINA_OK;
-    /* A step with no source node, such as a layout change, can match only its own like. */
+    if (lm_role_multiplies(lm_layer_role(layer))) /* a piece of a node that a later layer completes */
+        return mention(self, layer->name, side, false, row);
+    /* Another step with no source node, such as a layout change, can match only its own like. */
     const char *step;
     LM_ALLOCATED(step = lm_arena_printf(self->arena, "step %s", layer->name));
     return mention(self, step, side, false, row);

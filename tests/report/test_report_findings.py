@@ -71,6 +71,12 @@ def test_groups_span_different_fusions(compare):
     assert [(group["name"], group["change_us"]) for group in result["unmatched"]] == [("only", None), ("new", None)]
 
 
+def test_a_piece_of_a_convolution_goes_with_its_node(compare):
+    apart = [("a", "Conv", 4, {"origin": []}), ("a", "Layout", 1, {"origin": []}), ("a", "Conv+Add", 5)]
+    (group,) = compare(own(apart), own([("a", "Conv", 12)]))["groups"]
+    assert (group["a"]["layers"], group["change_us"]) == ([0, 2], 3)
+
+
 def test_the_largest_change_may_be_a_layer_that_did_not_match(cli, saved):
     first, second = own([("a", "Conv", 10)]), own([("a", "Conv", 12), ("t", "Transpose", 30)])
     assert "Most lost   30 us, at t, which is only in B" in cli("compare", saved(first), saved(second)).stdout
