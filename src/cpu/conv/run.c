@@ -16,15 +16,6 @@ static lm_plane input_row(const lm_layer_run *layer, int64_t y) {
                       view->stride[LM_PIXEL], view->stride[LM_CHANNEL]};
 }
 
-static void order_planes(const lm_kernels *kernels, lm_rows to, lm_plane from, int64_t pixels, int64_t channels,
-                         int64_t size) {
-    if (channels == 3 && from.row == size && to.stride == 3 * size && pixels >= LM_LEAST_INTERLEAVED)
-        (size == 1 ? kernels->interleave_bytes : kernels->interleave_floats)(to.data, (lm_rows){from.data, from.column},
-                                                                             pixels);
-    else
-        lm_copy_plane((lm_plane){to.data, to.stride, size}, from, pixels, channels, size);
-}
-
 static void encode_operands(const lm_layer_run *layer, lm_rows to, lm_rows from, int64_t pixels, int64_t channels) {
     const lm_encoding *operand = &layer->operand, *input = &layer->conv->input;
     if (input->storage != LM_STORE_REAL || operand->storage == LM_STORE_REAL || !lm_affine_can_store(*operand)) {
@@ -44,14 +35,14 @@ static void stage_pixels(const lm_layer_run *layer, lm_rows to, lm_plane from, i
     if (from.column == size) {
         encode_operands(layer, to, (lm_rows){from.data, from.row}, pixels, channels);
     } else if (layer->operand.storage == conv->input.storage && layer->operand.flip == conv->input.flip) {
-        order_planes(kernels, to, from, pixels, channels, size);
+        lm_move_plane(kernels, (lm_plane){to.data, to.stride, size}, from, pixels, channels, size);
     } else { /* an image's few planes */
         enum { PIXELS = 256 };
         float ordered[PIXELS * LM_MAX_PLANAR_CHANNELS];
         for (int64_t first = 0; first < pixels; first += PIXELS, to.data += PIXELS * to.stride) {
             const int64_t count = lm_min(PIXELS, pixels - first);
-            order_planes(kernels, (lm_rows){(char *)ordered, channels * size}, lm_plane_at(from, first, 0), count,
-                         channels, size);
+            lm_move_plane(kernels, (lm_plane){(char *)ordered, channels * size, size}, lm_plane_at(from, first, 0),
+                          count, channels, size);
             encode_operands(layer, to, (lm_rows){(char *)ordered, channels * size}, count, channels);
         }
     }
