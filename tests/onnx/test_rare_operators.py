@@ -129,6 +129,14 @@ def test_squeeze_of_an_axis_named_twice():
     check("Squeeze", normal(1, 3), [0, -2])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_interpolated_integers_lose_their_fractions(dtype):
+    x = stored(dtype, 1, 2, 6, 7)
+    agree(
+        single_node("Resize", {"x": x}, {"roi": np.float32([]), "scales": np.float32([1, 1, 2, 2])}, mode="linear"), [x]
+    )
+
+
 @pytest.mark.parametrize("scales", [[1, 1, 1.05, 1], [1, 1, 1.05, 2]])
 def test_a_resize_that_keeps_the_whole_shape_is_a_copy(scales):
     x = normal(1, 2, 6, 7)

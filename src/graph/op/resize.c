@@ -259,9 +259,11 @@ static lamina_status interpolate(const resizing *r, const lm_tensor *x, lm_arena
             LM_TRY(filter_axis(r, axis, arena, &values));
     const bool whole = !lm_type_is_float(y->type);
     const double low = (double)lm_type_min(y->type), high = (double)lm_type_max(y->type);
+    /* ONNX Runtime drops the fraction of a plain interpolated integer. */
+    double (*const to_whole)(double) = r->antialias || r->by_step ? rint : trunc;
     const int64_t count = lm_tensor_count(y);
     for (int64_t i = 0; i < count; i++)
-        lm_set_number(y, i, whole ? fmin(fmax(rint(lm_number(&values, i)), low), high) : lm_number(&values, i));
+        lm_set_number(y, i, whole ? fmin(fmax(to_whole(lm_number(&values, i)), low), high) : lm_number(&values, i));
     return LAMINA_OK;
 }
 
