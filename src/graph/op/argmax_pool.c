@@ -83,8 +83,15 @@ static lamina_status unpool(const lm_node *node, const lm_evaluator *evaluator) 
     return LAMINA_OK;
 }
 
+static lm_cost cost_of_pool(const lm_node *node) {
+    tiling t;
+    if (tiling_of(node, &t) != LAMINA_OK)
+        return (lm_cost){0};
+    return (lm_cost){.ops = lm_saturating_mul(lm_tensor_count(node->output[0]), t.kernel.value[0] * t.kernel.value[1])};
+}
+
 static const lm_op_entry entries[] = {
-    {LM_OP_ARGMAX_POOL, .row = {"ArgMaxPool", LM_OP_REAL, 1, 1, .infer = infer, pool}},
+    {LM_OP_ARGMAX_POOL, .row = {"ArgMaxPool", LM_OP_REAL, 1, 1, .infer = infer, pool, cost_of_pool}},
     {LM_OP_UNPOOL, .row = {"Unpool", LM_OP_REAL, 2, 2, .infer = infer, unpool, lm_no_cost}},
 };
 

@@ -245,6 +245,14 @@ static lamina_status normalize_response(const lm_node *node, const lm_evaluator 
     return LAMINA_OK;
 }
 
+static lm_cost cost_of_response(const lm_node *node) {
+    int axis;
+    if (lm_channel_axis_of(node, &axis) != LAMINA_OK)
+        return (lm_cost){0};
+    const int64_t window = lm_min(lm_attr_int(node, "size", 0), node->input[0]->shape.dim[axis]);
+    return (lm_cost){.ops = lm_saturating_mul(lm_tensor_count(node->output[0]), window)};
+}
+
 /* ---- To unit length ---- */
 
 static lamina_status infer_length(lm_node *node) {
@@ -288,7 +296,7 @@ static const lm_op_entry entries[] = {
     NORMALIZATION(LM_OP_RMS_NORMALIZATION, "RMSNormalization", 2, 2, infer_layer, normalize_layer),
     NORMALIZATION(LM_OP_GROUP_NORMALIZATION, "GroupNormalization", 3, 3, infer_groups, normalize_groups),
     NORMALIZATION(LM_OP_INSTANCE_NORMALIZATION, "InstanceNormalization", 3, 3, infer_groups, normalize_groups),
-    NORMALIZATION(LM_OP_LRN, "LRN", 1, 1, infer_response, normalize_response),
+    {LM_OP_LRN, .row = {"LRN", LM_OP_REAL, 1, 1, 0, infer_response, normalize_response, cost_of_response}},
     NORMALIZATION(LM_OP_LP_NORMALIZATION, "LpNormalization", 1, 1, infer_length, normalize_length),
 };
 

@@ -229,8 +229,15 @@ static lamina_status roi_pool(const lm_node *node, const lm_evaluator *evaluator
     return LAMINA_OK;
 }
 
+/* At most: a region may be the whole image. */
+static lm_cost cost_of_roi_pool(const lm_node *node) {
+    const lamina_shape *in = &node->input[0]->shape, *out = &node->output[0]->shape;
+    const int64_t reads = lm_saturating_mul(in->dim[2] + out->dim[2], in->dim[3] + out->dim[3]);
+    return (lm_cost){.ops = lm_saturating_mul(lm_shape_product(out, 0, 2), reads)};
+}
+
 static const lm_op_entry entries[] = {
-    {LM_OP_MAX_ROI_POOL, .row = {"MaxRoiPool", LM_OP_REAL, 2, 2, 0, infer_roi_pool, roi_pool}},
+    {LM_OP_MAX_ROI_POOL, .row = {"MaxRoiPool", LM_OP_REAL, 2, 2, 0, infer_roi_pool, roi_pool, cost_of_roi_pool}},
     {LM_OP_ROI_ALIGN, .row = {"RoiAlign", LM_OP_REAL, 3, 3, 0, infer_roi_align, roi_align, cost_of_roi_align}},
 };
 

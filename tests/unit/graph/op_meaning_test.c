@@ -72,6 +72,23 @@ TEST(same_padding_counts_dilation) {
     assert_int_equal(lm_node_cost(node).macs, 8 * 8 * 9);
 }
 
+static int64_t operations_of(lm_node *node) {
+    result_of(node);
+    return lm_node_cost(node).ops;
+}
+
+TEST(a_cost_counts_every_element_of_a_window) {
+    lm_node *response = NODE(LM_OP_LRN, FLOATS(LM_SHAPE(1, 6, 1, 2), 1));
+    SET_INTS(response, "size", 1 << 30);
+    assert_int_equal(operations_of(response), 12 * 6);
+    lm_node *tiles = NODE(LM_OP_ARGMAX_POOL, FLOATS(LM_SHAPE(1, 4, 6, 1), 1));
+    SET_INTS(tiles, "kernel_shape", 2, 3);
+    assert_int_equal(operations_of(tiles), 4 * 6);
+    lm_node *regions = NODE(LM_OP_MAX_ROI_POOL, FLOATS(LM_SHAPE(1, 2, 8, 8), 1), FLOATS(LM_SHAPE(3, 5), 0));
+    SET_INTS(regions, "pooled_shape", 1, 1);
+    assert_true(operations_of(regions) >= 3 * 2 * 8 * 8);
+}
+
 TEST(same_padding_with_a_stride_leans_the_right_way) {
     lm_node *node = NODE(LM_OP_CONV, FLOATS(LM_SHAPE(1, 1, 4), 1, 2, 3, 4), FLOATS(LM_SHAPE(1, 1, 3), 1));
     SET_INTS(node, "strides", 2);
@@ -225,6 +242,7 @@ int main(void) {
         NODE_TEST(nearest_resize_follows_every_pair_of_modes),
         NODE_TEST(linear_resize_interpolates_and_extrapolates),
         NODE_TEST(same_padding_counts_dilation),
+        NODE_TEST(a_cost_counts_every_element_of_a_window),
         NODE_TEST(same_padding_with_a_stride_leans_the_right_way),
         NODE_TEST(ceil_mode_drops_a_window_that_starts_in_the_padding),
         NODE_TEST(transposed_convolution_crops_for_same_padding),
