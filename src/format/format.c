@@ -85,16 +85,3 @@ lamina_status lm_model_serialize(lm_arena *arena, const lm_graph *graph, lm_byte
     return graph->format == LM_FORMAT_TFLITE ? lm_tflite_serialize(arena, graph, content)
                                              : lm_onnx_serialize(arena, graph, content);
 }
-
-static lamina_status write_through(lm_arena *arena, const lm_graph *graph, const char *path) {
-    lm_bytes content;
-    LM_TRY_IN(lm_model_serialize(arena, graph, &content), "%s", path);
-    return lm_file_write(path, content);
-}
-
-lamina_status lm_model_write(const lm_graph *graph, const char *path) {
-    lm_arena arena = {0};
-    const lamina_status status = write_through(&arena, graph, path);
-    lm_arena_free(&arena);
-    return status;
-}

@@ -15,4 +15,3 @@ lamina_status lm_model_read(lm_arena *arena, const char *path, lm_graph **graph)
  * ONNX: a quantised tensor is written with QuantizeLinear and DequantizeLinear around it. New nodes raise the opset to
  * 13 or what else they need, as does setting a clone's `opset`; the old nodes are then brought up to it. */
 lamina_status lm_model_serialize(lm_arena *arena, const lm_graph *graph, lm_bytes *content);
-lamina_status lm_model_write(const lm_graph *graph, const char *path);

@@ -25,9 +25,6 @@ double lm_cos(double x);
 double lm_pow(double x, double y);
 
 /* Each is within one unit in the last place. */
-static inline float lm_expf(float x) {
-    return (float)lm_exp(x);
-}
 
 static inline float lm_sigmoidf(float x) {
     return (float)lm_sigmoid(x);
@@ -35,8 +32,4 @@ static inline float lm_sigmoidf(float x) {
 
 static inline float lm_tanhf(float x) {
     return (float)lm_tanh(x);
-}
-
-static inline float lm_erff(float x) {
-    return (float)lm_erf(x);
 }

@@ -202,7 +202,7 @@ void lm_tensor_from_reals(lm_tensor *tensor, const float *reals) {
             store_real(tensor, i, reals[i], channel);
 }
 
-bool lm_quant_equal(const lm_quant *a, const lm_quant *b) {
+static bool quant_equal(const lm_quant *a, const lm_quant *b) {
     if (a->count != b->count || (a->count > 1 && a->axis != b->axis))
         return false;
     for (int i = 0; i < a->count; i++)
@@ -212,7 +212,7 @@ bool lm_quant_equal(const lm_quant *a, const lm_quant *b) {
 }
 
 bool lm_tensor_same_encoding(const lm_tensor *a, const lm_tensor *b) {
-    return a->type == b->type && lm_quant_equal(&a->quant, &b->quant);
+    return a->type == b->type && quant_equal(&a->quant, &b->quant);
 }
 
 lamina_status lm_tensor_set_quant(lm_tensor *tensor, lm_arena *arena, float scale, int32_t zero) {

@@ -72,7 +72,6 @@ void lm_tensor_to_reals(const lm_tensor *tensor, float *reals);
 /* The inverse, for quantised and floating-point tensors. */
 void lm_tensor_from_reals(lm_tensor *tensor, const float *reals);
 
-bool lm_quant_equal(const lm_quant *a, const lm_quant *b);
 /* Whether equal stored values mean equal real values in both. */
 bool lm_tensor_same_encoding(const lm_tensor *a, const lm_tensor *b);
 /* Gives the tensor one scale and zero point. */

@@ -47,7 +47,9 @@ static lamina_status rewrite(lm_arena *arena, const char *from, const char *to, 
         LM_TRY(store_as_int8(graph));
     else if (edit)
         graph->opset = (int)strtol(edit, NULL, 10);
-    return lm_model_write(graph, to);
+    lm_bytes content;
+    LM_TRY_IN(lm_model_serialize(graph->arena, graph, &content), "%s", to);
+    return lm_file_write(to, content);
 }
 
 int main(int count, char **arguments) {

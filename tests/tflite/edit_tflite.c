@@ -70,7 +70,9 @@ static lamina_status rewrite(lm_arena *arena, int count, char **arguments) {
     LM_TRY(lm_graph_clone(source, arena, &graph));
     for (int i = 2; i < count; i++)
         LM_TRY(apply(graph, arguments[i]));
-    return lm_model_write(graph, arguments[1]);
+    lm_bytes content;
+    LM_TRY_IN(lm_model_serialize(graph->arena, graph, &content), "%s", arguments[1]);
+    return lm_file_write(arguments[1], content);
 }
 
 int main(int argc, char **argv) {

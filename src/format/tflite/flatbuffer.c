@@ -51,13 +51,14 @@ lm_flat_table lm_flat_root(lm_flat *buffer) {
     return table_behind(buffer, reach(buffer, buffer->bytes.data, 0, 4));
 }
 
-size_t lm_flat_field_offset(lm_flat_table table, int field) {
+/* Where a field starts within its table; 0 when absent. */
+static size_t field_offset(lm_flat_table table, int field) {
     const size_t entry = 4 + 2 * (size_t)field;
     return entry + 2 <= table.vtable_size ? lm_load_unsigned(table.vtable + entry, 2) : 0;
 }
 
 static const uint8_t *field_data(lm_flat_table table, int field, size_t width) {
-    const size_t offset = lm_flat_field_offset(table, field);
+    const size_t offset = field_offset(table, field);
     if (offset && offset + width > table.size) {
         table.buffer->damaged = true;
         return NULL;

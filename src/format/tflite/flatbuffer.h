@@ -29,9 +29,6 @@ uint64_t lm_load_unsigned(const uint8_t *data, size_t width);
 
 lm_flat_table lm_flat_root(lm_flat *buffer);
 
-/* Where a field starts within its table; 0 when absent. */
-size_t lm_flat_field_offset(lm_flat_table table, int field);
-
 /* Fields by number. One that is absent is 0 unless a fallback is given. */
 int lm_flat_byte(lm_flat_table table, int field);
 int32_t lm_flat_int(lm_flat_table table, int field, int32_t fallback);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "format/tflite/mapping.h"
+#include "graph/decode.h"
 
 /* The options of every window open with these. */
 enum { PADDING, STRIDE_WIDTH, STRIDE_HEIGHT };
@@ -36,7 +37,7 @@ static lamina_status mark_hybrid(const lm_tflite_mapping *m) {
         return LAMINA_OK;
     if (weights->data && weights->quant.count == 1 && weights->quant.zero[0] == 0)
         weights->type = LAMINA_INT8;
-    return lm_tflite_set_int(m, "hybrid", 1);
+    return lm_tflite_set_int(m, "hybrid", LM_HYBRID_BY_ITEM);
 }
 
 static lamina_status set_weight_layout(const lm_tflite_mapping *m, const char *layout) {
