@@ -70,6 +70,8 @@ static void join(const matcher *self, row_list one, row_list other) {
 
 /* A name is taken for a tensor's only where the other side has no node of that name. */
 static void join_mentions(const matcher *self, const mentions *name) {
+    for (int side = 0; side < 2; side++)
+        join(self, name->as_node[side], name->as_node[side]);
     join(self, name->as_node[0], name->as_node[1].count ? name->as_node[1] : name->as_tensor[1]);
     if (!name->as_node[0].count)
         join(self, name->as_node[1], name->as_tensor[0]);

@@ -72,9 +72,10 @@ def test_groups_span_different_fusions(compare):
 
 
 def test_a_piece_of_a_convolution_goes_with_its_node(compare):
-    apart = [("a", "Conv", 4, {"origin": []}), ("a", "Layout", 1, {"origin": []}), ("a", "Conv+Add", 5)]
-    (group,) = compare(own(apart), own([("a", "Conv", 12)]))["groups"]
-    assert (group["a"]["layers"], group["change_us"]) == ([0, 2], 3)
+    apart = [("a", "Conv", 4, {"origin": []}), ("a", "Layout", 1, {"origin": []}), ("a", "Conv", 5, {"tensors": ["t"]})]
+    for name in "at":
+        (group,) = compare(own(apart), own([(name, "Conv", 12)]))["groups"]
+        assert (group["a"]["layers"], group["change_us"]) == ([0, 2], 3)
 
 
 def test_the_largest_change_may_be_a_layer_that_did_not_match(cli, saved):
