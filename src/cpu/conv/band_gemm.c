@@ -1,4 +1,6 @@
 /* A band as matrix products: a row for each output pixel, whose taps are read where they lie. */
+#include <math.h>
+
 #include "cpu/conv/band.h"
 
 void lm_begin_strip(const lm_layer_run *layer, int64_t index, lm_block *at, lm_gemm *gemm) {
@@ -69,7 +71,7 @@ static void begin_piece(const lm_band *band, const lm_block *at, int piece, lm_g
 /* All the pieces of a deep layer but the last. */
 static void sum_early_pieces(const lm_band *band, lm_block at, lm_gemm gemm, const char **pixel) {
     const lm_layer_run *layer = band->layer;
-    gemm.finish.low = -(gemm.finish.high = __builtin_inff());
+    gemm.finish = (lm_finish){.low = -INFINITY, .high = INFINITY};
     gemm.addend.data = NULL;
     gemm.upcoming = NULL;
     for (int piece = 0; piece < layer->conv->pieces - 1; piece++) {

@@ -1,5 +1,7 @@
 /* A band by Winograd's method: blocks of tiles become points, each point is a matrix product, and those become pixels.
  */
+#include <math.h>
+
 #include "cpu/conv/band.h"
 
 static const lm_winograd_kernel *kernel_of(const lm_layer_run *layer) {
@@ -100,7 +102,7 @@ static void convolve_tiles(const lm_band *band, lm_range tiles) {
         transform_inputs(band, input, tiles, row);
     int64_t tap;
     lm_gemm gemm = {.tap = &tap, .taps = 1, .words = conv->words, .has_unpaired_weights = conv->packed->is_unpaired};
-    gemm.finish.low = -(gemm.finish.high = __builtin_inff());
+    gemm.finish = (lm_finish){.low = -INFINITY, .high = INFINITY};
     for (int64_t strip = layer->strips.first; strip < layer->strips.end; strip++) {
         lm_block at = {0};
         lm_begin_strip(layer, strip, &at, &gemm);

@@ -48,6 +48,20 @@ static bool image_view(const lm_conv_problem *problem, const lamina_shape *shape
     return true;
 }
 
+/* Whether the kernel can do a fused node's second part. A transposed layer's kernels are not chosen yet. */
+static bool ends_with_swish(const lm_conv *conv, const lm_node *fused) {
+    const lm_node *own = conv->problem.node, *swish = fused->parts[1];
+    if (!conv->gemm || !conv->gemm->takes_swish || !lm_conv_ends_reals(conv) || own->op == LM_OP_CONV_TRANSPOSE ||
+        swish->op != LM_OP_SWISH || lm_attr_float(swish, "alpha", 1) != 1 || swish->input[0] != own->output[0] ||
+        swish->output[0]->type != LAMINA_FLOAT32 || lm_has_clamp(own) || lm_has_clamp(swish))
+        return false;
+    for (int part = 2; part < fused->part_count; part++)
+        for (int i = 0; i < fused->parts[part]->input_count; i++)
+            if (fused->parts[part]->input[i] == own->output[0])
+                return false;
+    return true;
+}
+
 /* Prepares a layer without touching the plan. */
 static lamina_status describe_layer(lm_planner *planner, const lm_node *node, lm_conv *conv, bool *found) {
     *conv = (lm_conv){0};
@@ -56,11 +70,13 @@ static lamina_status describe_layer(lm_planner *planner, const lm_node *node, lm
         LM_TRY(lm_conv_choose(planner, conv, found));
     if (!*found)
         return LAMINA_OK;
-    const lm_tensor *result = conv->problem.node->output[0];
-    conv->finish.to = lm_encoding_of(result);
+    conv->finish = lm_finish_of(conv->problem.node);
     conv->output = lm_encoding_of(node->output[0]);
-    if (node->op == LM_OP_FUSED)
-        LM_TRY(lm_chain_compile(planner, node->parts + 1, node->part_count - 1, result, &conv->epilogue));
+    conv->finish.is_swish = node->op == LM_OP_FUSED && ends_with_swish(conv, node);
+    const int done = 1 + conv->finish.is_swish;
+    if (node->part_count > done)
+        LM_TRY(lm_chain_compile(planner, node->parts + done, node->part_count - done, node->parts[done - 1]->output[0],
+                                &conv->epilogue));
     return LAMINA_OK;
 }
 

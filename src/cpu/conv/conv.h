@@ -159,6 +159,13 @@ static inline bool lm_conv_is_narrow(const lm_kernels *kernels, const lm_conv *c
     return conv->gemm == &kernels->narrow_float || conv->gemm == &kernels->narrow_byte;
 }
 
+/* Whether the product or transform of a layer that gives reals makes them itself. */
+static inline bool lm_conv_ends_reals(const lm_conv *conv) {
+    return conv->problem.arithmetic == LM_CONV_FLOAT ||
+           (conv->finish.to.storage == LM_STORE_REAL && conv->operand.storage == LM_STORE_BYTE && !conv->is_split &&
+            !conv->gemm->tile_lines);
+}
+
 /* A 6x6 kernel at a stride of 2 is a 3x3 one on pixels of 2x2, which Winograd's method then takes as four times the
  * channels. Gives that 2, or else 1. */
 static inline int lm_conv_fold(const lm_conv *conv) {

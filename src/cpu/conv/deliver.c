@@ -15,10 +15,8 @@ lm_ending lm_band_ending(const lm_band *band, lm_finish *finish) {
     *finish = band->layer->finish;
     const bool is_last = !conv->epilogue.length;
     const bool ends_bytes = conv->is_tame && (!is_last || wanted->storage == LM_STORE_BYTE);
-    const bool ends_reals = conv->problem.arithmetic == LM_CONV_FLOAT ||
-                            (finish->to.storage == LM_STORE_REAL && conv->operand.storage == LM_STORE_BYTE &&
-                             !conv->is_split && !conv->gemm->tile_lines);
-    if (!ends_bytes && !ends_reals) {
+
+    if (!ends_bytes && !lm_conv_ends_reals(conv)) {
         finish->scale = NULL;
         return LM_END_SUMS;
     }

@@ -239,7 +239,7 @@ static lamina_status zip_channels(lm_planner *planner, lm_conv *conv) {
 }
 
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
-    conv->finish = lm_finish_of(conv->problem.node);
+
     float *filter;
     LM_NEW(&planner->scratch, filter, lm_conv_depth(&conv->problem));
     LM_TRY(pack_weights(planner, conv, filter));

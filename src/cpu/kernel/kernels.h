@@ -39,6 +39,7 @@ typedef struct lm_finish {
     const float *scale, *bias;
     float low, high;
     lm_encoding to;
+    bool is_swish; /* reals end as x * sigmoid(x) in place of the clamp: see `takes_swish` */
 } lm_finish;
 
 enum { LM_TAME_STEPS = 1 << 23 };
@@ -102,6 +103,7 @@ typedef struct lm_gemm_kernel {
     int turn_bytes;    /* of one column's weights, before the next column takes its turn; a power of two */
     int word_multiple; /* of a tap's words; the extra ones are read, and meet zero weights */
     uint8_t flip;      /* of bytes */
+    bool takes_swish;  /* so do the float Winograd outputs beside it */
     /* A tile unit reads this many lines, `row_step` apart, from any row, whether or not they are rows too. */
     int tile_lines;
     float cycles_per_vector; /* of sums, beyond what vector registers would take */

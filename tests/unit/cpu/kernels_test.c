@@ -208,6 +208,7 @@ static void check_gemm(const lm_gemm_kernel *kernel, int most_columns) {
     gemm.finish = to_bytes   ? tame_finish(kernel, columns)
                   : to_reals ? draw_finish(LM_STORE_REAL, columns)
                              : (lm_finish){.low = one_in(2) ? -INFINITY : -1, .high = one_in(2) ? INFINITY : 0.5f};
+    gemm.finish.is_swish = is_real && kernel->takes_swish && one_in(3);
     const char **row = new_rows(kernel, &gemm, rows);
     uint32_t *initial = guarded(4 * padded), *excess = guarded(4 * rows);
     fill_operands(kernel->operand, initial, 4 * padded);
@@ -227,7 +228,10 @@ static void check_gemm(const lm_gemm_kernel *kernel, int most_columns) {
         if (is_real) {
             const double biased =
                 sum + (gemm.initial ? ((float *)initial)[c] : 0) + (addend ? addend[r * padded + c] : 0);
-            check_element(&out, &(lm_encoding){0}, r, c, bounded(biased, gemm.finish.low, gemm.finish.high), 1e-5);
+            check_element(&out, &(lm_encoding){0}, r, c,
+                          gemm.finish.is_swish ? biased / (1 + exp(-biased))
+                                               : bounded(biased, gemm.finish.low, gemm.finish.high),
+                          1e-5);
             continue;
         }
         const uint32_t expected =

@@ -96,6 +96,14 @@ INLINE vfloat v_times_sigmoid(vfloat numerator, vfloat x, float slope) {
     return numerator / v_quick_exp2_plus(x * (-LOG2_E * slope), 1);
 }
 
+/* On AVX2 a pass of its own is as fast. */
+enum { ENDS_WITH_SWISH = LANES == 16 };
+
+/* How a kernel's real results end. */
+INLINE vfloat v_end_reals(bool is_swish, vfloat value, vfloat low, vfloat high) {
+    return is_swish ? v_times_sigmoid(value, value, 1) : v_clamp(value, low, high);
+}
+
 INLINE vfloat v_tanh(vfloat x) {
     static const float series[] = {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1};
     const vfloat large = v_times_sigmoid(v_splat(2), x, 2) - 1;

@@ -1,6 +1,7 @@
 /* Matrix products: a tile of sums stays in registers while rows' words are broadcast against a panel's vectors. */
 #pragma once
 
+#include "cpu/kernel/template/functions.h"
 #include "cpu/kernel/template/requantise.h"
 
 #ifndef TILE_SUMS
@@ -34,7 +35,7 @@ enum { MAX_TILE_ROWS = 8 }; /* each row takes a general register */
     { \
         .name = ISA_NAME, .operand = (storage), .panel_vectors = PANEL_VECTORS, .max_vectors = MAX_VECTORS, \
         .tile_rows = TILE_SUMS / PANEL_VECTORS, .macs_per_cycle = (macs), .run = (function), \
-        .turn_bytes = 4 * LEAST_WORDS, .word_multiple = LEAST_WORDS \
+        .turn_bytes = 4 * LEAST_WORDS, .word_multiple = LEAST_WORDS, .takes_swish = ENDS_WITH_SWISH \
     }
 
 typedef struct gemm_panel {
@@ -50,6 +51,7 @@ typedef struct gemm_panel {
     const int64_t *first_tap, *last_tap;
     int64_t run_bytes, out_stride;
     vfloat low, high;
+    bool is_swish;
     /* The next panel's weights are fetched a little during each tile: `ahead_step` bytes at each step. */
     const char *ahead, *ahead_end;
     int64_t ahead_step;
@@ -108,7 +110,7 @@ INLINE void gemm_words(lm_storage operand, int rows, int vectors, int count, vfl
 #define gemm_reorder(rows, vectors, sum) ((void)0)
 #endif
 
-INLINE void store_tile(bool is_real, int rows, int vectors, const gemm_panel *panel,
+INLINE void store_tile(bool is_real, bool is_swish, int rows, int vectors, const gemm_panel *panel,
                        vfloat sum[MAX_TILE_ROWS][MAX_VECTORS], lm_rows out) {
     const vfloat low = panel->low, high = panel->high;
     const int64_t last_bytes = VECTOR - 4 * panel->missing;
@@ -117,7 +119,7 @@ INLINE void store_tile(bool is_real, int rows, int vectors, const gemm_panel *pa
     for (int r = 0; r < rows; r++) {
         LM_UNROLL
         for (int v = 0; v < vectors; v++) {
-            const vfloat value = is_real ? v_clamp(sum[r][v], low, high) : sum[r][v];
+            const vfloat value = is_real ? v_end_reals(is_swish, sum[r][v], low, high) : sum[r][v];
             char *to = out.data + r * out.stride + (int64_t)v * VECTOR;
             if (HAS_MASKS && v == vectors - 1)
                 v_store_part(to, value, last_bytes);
@@ -127,6 +129,14 @@ INLINE void store_tile(bool is_real, int rows, int vectors, const gemm_panel *pa
     }
     for (int r = 0; !HAS_MASKS && r < rows && last_bytes < VECTOR; r++)
         copy_short(out.data + r * out.stride + (vectors - 1) * (int64_t)VECTOR, &last[r], last_bytes);
+}
+
+INLINE void store_tile_as_reals(int rows, int vectors, const gemm_panel *panel, vfloat sum[MAX_TILE_ROWS][MAX_VECTORS],
+                                lm_rows out) {
+    if (ENDS_WITH_SWISH && panel->is_swish)
+        store_tile(true, true, rows, vectors, panel, sum, out);
+    else
+        store_tile(true, false, rows, vectors, panel, sum, out);
 }
 
 INLINE void store_tile_as_bytes(int rows, int vectors, const vbounds bounds, int64_t missing, const float *scale,
@@ -224,19 +234,20 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
 INLINE void gemm_tile(lm_storage operand, int rows, int vectors, gemm_panel *panel, const char *const *row, char *out) {
     vfloat sum[MAX_TILE_ROWS][MAX_VECTORS];
     gemm_sums(operand, rows, vectors, panel, row, sum);
-    if (operand == LM_STORE_REAL)
-        add_addend(rows, vectors, panel, sum);
     const lm_rows to = {out, panel->out_stride};
-    if (operand == LM_STORE_BYTE && __builtin_expect(panel->is_usual, 1)) {
+    if (operand == LM_STORE_REAL) {
+        add_addend(rows, vectors, panel, sum);
+        store_tile_as_reals(rows, vectors, panel, sum, to);
+    } else if (operand == LM_STORE_BYTE && __builtin_expect(panel->is_usual, 1)) {
         const vbounds plain = {.biased_zero = panel->bounds.biased_zero, .is_plain = true};
         store_tile_as_bytes(rows, vectors, plain, 0, panel->scale, sum, to);
     } else if (operand == LM_STORE_BYTE && panel->bias) {
         scale_to_reals(rows, vectors, panel, sum);
-        store_tile(true, rows, vectors, panel, sum, to);
-    } else if (operand != LM_STORE_REAL && panel->scale) {
+        store_tile_as_reals(rows, vectors, panel, sum, to);
+    } else if (panel->scale) {
         store_tile_as_bytes(rows, vectors, panel->bounds, panel->missing, panel->scale, sum, to);
     } else {
-        store_tile(operand == LM_STORE_REAL, rows, vectors, panel, sum, to);
+        store_tile(false, false, rows, vectors, panel, sum, to);
     }
 }
 
@@ -276,6 +287,7 @@ INLINE void gemm_panels(lm_storage operand, const lm_gemm *gemm, const char *con
     panel.out_stride = gemm->out.stride;
     panel.low = v_splat(gemm->finish.low);
     panel.high = v_splat(gemm->finish.high);
+    panel.is_swish = gemm->finish.is_swish;
     panel.words = words;
     panel.ahead_step = lm_clamp(WORDS_A_STEP * PANEL_VECTORS * VECTOR / tiles + 1, 4, MOST_AHEAD);
     const bool to_bytes = scale && gemm->finish.to.storage == LM_STORE_BYTE;

@@ -5,6 +5,7 @@
  * of that factor is undone by its modular inverse and the rest by a shift. */
 #pragma once
 
+#include "cpu/kernel/template/functions.h"
 #include "cpu/kernel/template/requantise.h"
 
 enum { MAX_POINTS = 9 };
@@ -147,10 +148,9 @@ INLINE void winograd_input(int bits, int size, int stride, lm_winograd row) {
         }
 }
 
-INLINE vfloat winograd_result(int bits, int factor, const lm_finish *finish, vfloat sum, vfloat initial) {
+INLINE vfloat winograd_result(int bits, int factor, vfloat sum, vfloat initial) {
     if (!bits)
-        return v_clamp(v_mul_add(sum, v_splat(1 / (float)factor), initial), v_splat(finish->low),
-                       v_splat(finish->high));
+        return v_mul_add(sum, v_splat(1 / (float)factor), initial);
     const vint ninth = factor % 9 ? (vint)sum : (vint)((vuint)sum * INVERSE_OF_9);
     return (vfloat)((vuint)(ninth >> __builtin_ctz((unsigned)factor)) + (vuint)initial);
 }
@@ -166,9 +166,11 @@ INLINE void store_line(int bits, int size, const lm_winograd *row, const vbounds
         store_quad(bounds, value, size, 1, 0, (lm_rows){out + at / 4, row->image_pixel});
         return;
     }
+    const bool is_swish = ENDS_WITH_SWISH && row->finish.is_swish;
+    const vfloat low = v_splat(row->finish.low), high = v_splat(row->finish.high);
     LM_UNROLL
     for (int x = 0; x < size; x++)
-        v_store(out + at + x * row->image_pixel, result[x]);
+        v_store(out + at + x * row->image_pixel, bits ? result[x] : v_end_reals(is_swish, result[x], low, high));
 }
 
 INLINE void winograd_output(int bits, int size, int stride, lm_winograd row) {
@@ -196,7 +198,7 @@ INLINE void winograd_output(int bits, int size, int stride, lm_winograd row) {
                 LM_UNROLL
                 for (int x = 0; x < size; x++)
                     result[x] = winograd_result(bits, output_factor(size, stride, y) * output_factor(size, stride, x),
-                                                &row.finish, result[x], initial);
+                                                result[x], initial);
                 store_line(bits, size, &row, &bounds, result, out, at);
             }
         }

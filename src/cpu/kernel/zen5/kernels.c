@@ -106,7 +106,8 @@ static void multiply_unpaired(const lm_gemm *gemm, const float *row, int index) 
                 sum = v_fma(v_splat(row[k]), v_load(weights + k * width) * scale, sum);
             if (gemm->addend.data)
                 sum += v_load(gemm->addend.data + index * gemm->addend.stride + 4 * column);
-            v_store_part(out + 4 * column, v_clamp(sum, v_splat(gemm->finish.low), v_splat(gemm->finish.high)),
+            v_store_part(out + 4 * column,
+                         v_end_reals(gemm->finish.is_swish, sum, v_splat(gemm->finish.low), v_splat(gemm->finish.high)),
                          4 * lm_min(gemm->columns - column, LANES));
         }
     }
