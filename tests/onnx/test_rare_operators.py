@@ -277,3 +277,10 @@ def test_an_endless_loop_is_stopped():
     model = make_model([node("Loop", ["", "yes"], ["turns"], body=body)], feed, {"turns": (np.int64, [None])})
     with pytest.raises(lamina.LimitError, match="1000000 turns"):
         run_lamina(model, feed, isa="reference")
+
+
+def test_training_on_a_vast_batch_of_empty_images_ends():
+    x = np.empty((1 << 32, 16, 0), np.float32)
+    constants = {name: np.ones(16, np.float32) for name in ("scale", "bias", "mean", "variance")}
+    model = single_node("BatchNormalization", {"x": x}, constants, ("y", "m", "v"), training_mode=1)
+    assert [y.shape for y in run_lamina(model, [x])] == [x.shape, (16,), (16,)]

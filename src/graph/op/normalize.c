@@ -193,14 +193,14 @@ static lamina_status standardize_batch(const lm_node *node, const lm_evaluator *
     int axis;
     LM_TRY(lm_channel_axis_of(node, &axis));
     const int64_t channels = shape->dim[axis], plane = lm_shape_product(shape, axis + 1, shape->rank);
-    const sample channel = {lm_shape_product(shape, 0, axis), channels * plane, plane};
+    const bool empty = !lm_tensor_count(node->input[0]); /* its other extents may still be vast */
+    const sample channel = {empty ? 0 : lm_shape_product(shape, 0, axis), channels * plane, plane};
     const double momentum = lm_attr_float(node, "momentum", 0.9f);
     lm_tensor found[2] = {*node->input[3], *node->input[4]};
     for (int i = 0; i < 2; i++)
         LM_TRY(lm_tensor_alloc(&found[i], evaluator->scratch));
     for (int64_t c = 0; c < channels; c++) {
-        const moments own =
-            moments_of(node, (const float *)node->input[0]->data + (channel.runs ? c * plane : 0), channel);
+        const moments own = moments_of(node, (const float *)node->input[0]->data + (empty ? 0 : c * plane), channel);
         for (int i = 0; i < 2; i++) {
             const double value = i ? own.variance : own.mean;
             lm_set_number(&found[i], c, value);
@@ -213,7 +213,7 @@ static lamina_status standardize_batch(const lm_node *node, const lm_evaluator *
     }
     lm_node inference = *node;
     inference.input = (lm_tensor *[]){node->input[0], node->input[1], node->input[2], &found[0], &found[1]};
-    return run_batch_norm(&inference, evaluator);
+    return empty ? LAMINA_OK : run_batch_norm(&inference, evaluator);
 }
 
 static lamina_status infer_response(lm_node *node) {
