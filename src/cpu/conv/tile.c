@@ -54,7 +54,7 @@ static void size_pixel_block(lm_conv *conv, int64_t first_cache, int64_t cache) 
     const int64_t rows = conv->gemm->tile_rows, sum_bytes = 4 * widest_strip(conv);
     int64_t tiles = conv->streams_weights ? LM_MAX_BLOCK_PIXELS : lm_clamp(first_cache / sum_bytes / rows, 4, 32);
     if (conv->gemm->prepare)
-        tiles = lm_min(tiles, lm_max(cache / (conv->pieces > 1 ? 3 : 4) / conv->line_bytes / rows, 8));
+        tiles = lm_min(tiles, lm_max(cache / (conv->pieces > 1 ? 3 : 4) / lm_conv_line_bytes(conv) / rows, 8));
     if (conv->is_split)
         tiles = lm_min(tiles, lm_clamp(cache / 3 / (8 * (int64_t)conv->taps * conv->words + sum_bytes) / rows, 5, 32));
     conv->block = lm_min(tiles * rows, LM_MAX_BLOCK_PIXELS);
