@@ -3,7 +3,7 @@
 
 /* Outputs that lie a dilation apart share their inputs as neighbours would without it, which kernels make use of. */
 static void run_row_phases(const lm_conv *conv, lm_depthwise layer) {
-    const int phases = conv->phases.y, rows = layer.rows, in_rows = layer.in_rows;
+    const int phases = conv->phases_y, rows = layer.rows, in_rows = layer.in_rows;
     const int64_t in_row = layer.in_row, out_row = layer.out_row;
     layer.in_row *= phases;
     layer.out_row *= phases;
@@ -17,7 +17,7 @@ static void run_row_phases(const lm_conv *conv, lm_depthwise layer) {
 }
 
 static void run_phases(const lm_conv *conv, lm_depthwise layer) {
-    const int phases = conv->phases.x, width = layer.width, in_columns = layer.in_columns;
+    const int phases = conv->phases_x, width = layer.width, in_columns = layer.in_columns;
     const int64_t in_pixel = layer.in_pixel, out_pixel = layer.out_pixel;
     layer.in_pixel *= phases;
     layer.out_pixel *= phases;
@@ -68,7 +68,7 @@ void lm_band_depthwise(const lm_band *band) {
                               .zeros = conv->zeros};
     if (is_direct)
         depthwise.finish.to = band->sink->encoding;
-    if (conv->phases.y * conv->phases.x > 1)
+    if (conv->phases_y * conv->phases_x > 1)
         run_phases(conv, depthwise);
     else
         conv->depthwise(&depthwise);

@@ -1,5 +1,4 @@
-/* A band by Winograd's method: blocks of tiles become points, each point is a matrix product, and those become pixels.
- */
+/* A band by Winograd's method: tiles become points, each point is a matrix product, and those become pixels. */
 #include <math.h>
 
 #include "cpu/conv/band.h"

@@ -110,7 +110,6 @@ static double cycles_around(const lm_conv *conv, bool is_paired) {
 
 /* The columns that a kernel takes the time of. With one vector of them, the loads set the pace. */
 static double columns_paid(const candidates *list, const lm_conv *conv) {
-
     const int64_t unit = conv->lanes / (lm_conv_is_narrow(list->kernels, conv) ? 2 : 1),
                   columns = lm_round_up(conv->problem.out_channels, unit);
     const double paid = (double)(columns + (conv->weight_shift ? unit : 0));
@@ -227,12 +226,12 @@ static int phases_along(const lm_conv_axis *axis) {
 /* Weights that do not fit int8 are cut into parts that do. */
 static void try_byte_depthwise(const lm_kernels *kernels, const lm_conv_bounds *bounds, lm_conv *conv) {
     const lm_conv_problem *problem = &conv->problem;
-    const int64_t rows = (problem->y.kernel - 1) * (problem->y.dilation / conv->phases.y) + 1;
+    const int64_t rows = (problem->y.kernel - 1) * (problem->y.dilation / conv->phases_y) + 1;
     if (!kernels->byte_depthwise || !conv->is_tame ||
         rows * lm_zipped_words((int)problem->x.kernel) > LM_MAX_ZIPPED_WORDS)
         return;
     conv->depthwise = kernels->byte_depthwise;
-    conv->phases.x = 1; /* it zips each pixel's taps afresh */
+    conv->phases_x = 1; /* it zips each pixel's taps afresh */
     conv->weight_parts = (int)lm_max(
         1, lm_max(lm_ceil_div(bounds->greatest_weight, INT8_MAX), lm_ceil_div(-bounds->least_weight, -INT8_MIN)));
     conv->operand.storage = LM_STORE_BYTE;
@@ -244,9 +243,9 @@ static void choose_depthwise(const lm_kernels *kernels, const lm_conv_bounds *bo
     const lm_conv_problem *problem = &conv->problem;
     const bool is_float = problem->arithmetic == LM_CONV_FLOAT;
     conv->method = LM_CONV_DEPTHWISE;
-    conv->phases.y = phases_along(&problem->y);
-    conv->phases.x = phases_along(&problem->x);
-    const int64_t dilation = lm_min(conv->phases.y, conv->phases.x);
+    conv->phases_y = phases_along(&problem->y);
+    conv->phases_x = phases_along(&problem->x);
+    const int64_t dilation = lm_min(conv->phases_y, conv->phases_x);
     const bool is_3x3 = is_square(problem, 3, 1, dilation) || is_square(problem, 3, 2, 1);
     conv->depthwise = is_float && kernels->depthwise_3x3 && is_3x3 ? kernels->depthwise_3x3 : kernels->depthwise;
     conv->gemm = NULL;

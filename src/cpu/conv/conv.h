@@ -76,13 +76,11 @@ typedef struct lm_conv {
     int64_t strip_columns, strips; /* output channels are done in strips, the last of which takes the rest */
     int64_t *tap;
     int taps, words;
-    int pieces;        /* of a deep layer, each one tap, whose sums are added up in turn; else 1 */
-    int weight_shift;  /* taken from weights so that they fit int8; each row's sum then makes up for it */
-    bool is_tame;      /* its kernel can end integer sums as bytes */
-    bool reaches_sink; /* a depthwise layer's kernel does */
-    struct {
-        int y, x;
-    } phases;                 /* of a depthwise layer: its dilation, where that is taken apart, else 1 */
+    int pieces;               /* of a deep layer, each one tap, whose sums are added up in turn; else 1 */
+    int weight_shift;         /* taken from weights so that they fit int8; each row's sum then makes up for it */
+    bool is_tame;             /* its kernel can end integer sums as bytes */
+    bool reaches_sink;        /* a depthwise layer's kernel does */
+    int phases_y, phases_x;   /* of a depthwise layer: its dilation, where that is taken apart, else 1 */
     int merged, weight_parts; /* as in lm_depthwise */
     bool streams_weights;     /* they do not stay in the second cache */
     int64_t lookahead;        /* of a pipeline's streams, in bytes */
@@ -249,8 +247,7 @@ static inline lm_range lm_conv_strip(const lm_conv *conv, int64_t strip) {
                       strip == conv->strips - 1 ? conv->problem.out_channels : (strip + 1) * conv->strip_columns};
 }
 
-/* Of a pixel's sums over the pieces so far. There is room for two sets, so that a piece need not write what it reads.
- */
+/* Of a pixel's sums over the pieces so far: two sets, so that a piece need not write what it reads. */
 static inline int64_t lm_conv_partial_bytes(const lm_conv *conv) {
     return lm_spread(8 * lm_round_up(conv->problem.out_channels, conv->lanes));
 }

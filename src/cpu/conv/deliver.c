@@ -15,7 +15,6 @@ lm_ending lm_band_ending(const lm_band *band, lm_finish *finish) {
     *finish = band->layer->finish;
     const bool is_last = !conv->epilogue.length;
     const bool ends_bytes = conv->is_tame && (!is_last || wanted->storage == LM_STORE_BYTE);
-
     if (!ends_bytes && !lm_conv_ends_reals(conv)) {
         finish->scale = NULL;
         return LM_END_SUMS;

@@ -163,7 +163,6 @@ static uint64_t key_of(const lm_weight_store *store, const lm_conv *conv) {
 
 static lamina_status pack_weights(lm_planner *planner, lm_conv *conv, float *filter) {
     const lm_conv_problem *problem = &conv->problem;
-
     const bool is_depthwise = conv->method == LM_CONV_DEPTHWISE;
     const int64_t bytes = conv->weight_parts ? 4 * zipped_channels(conv) * problem->y.kernel * zipped_row_words(conv)
                           : is_depthwise ? 4 * lm_round_up(problem->groups, conv->lanes) * (lm_conv_depth(problem) + 2)
@@ -239,7 +238,6 @@ static lamina_status zip_channels(lm_planner *planner, lm_conv *conv) {
 }
 
 lamina_status lm_conv_pack(lm_planner *planner, lm_conv *conv) {
-
     float *filter;
     LM_NEW(&planner->scratch, filter, lm_conv_depth(&conv->problem));
     LM_TRY(pack_weights(planner, conv, filter));

@@ -1,5 +1,4 @@
-/* A product's weights: each column is made as one line of words, and a vector of such lines is turned into its panel.
- */
+/* A product's weights: each column is made as a line of words, and a vector of lines is turned into its panel. */
 #include <math.h>
 #include <string.h>
 

@@ -104,7 +104,7 @@ static void size_window(const lm_planner *planner, lm_conv *conv, int layers, co
     const int64_t moved = conv->method == LM_CONV_DEPTHWISE ? 1 : problem->y.dilation * (problem->y.kernel - 1);
     const int64_t most = lm_max(lm_max(fitting, for_a_block), 2 * moved);
     /* Rows that a kernel does together. */
-    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? (conv->phases.y > 1 ? 4 : 2) * conv->phases.y
+    const int64_t unit = conv->method == LM_CONV_DEPTHWISE ? (conv->phases_y > 1 ? 4 : 2) * conv->phases_y
                          : reach > conv->tile || !producer ? reach
                                                            : lm_max(reach, producer->tile);
     conv->band = lm_min(height, lm_round_up(lm_ceil_div(height, lm_ceil_div(height, lm_max(most, 1))), unit));
