@@ -207,6 +207,11 @@ INLINE void gemm_sums(lm_storage operand, int rows, int vectors, gemm_panel *pan
     if (operand != LM_STORE_REAL)
         take_excess(rows, vectors, panel, sum);
     gemm_reorder(rows, vectors, sum);
+#ifdef __aarch64__
+    LM_UNROLL
+    for (int r = 0; r < rows; r++)
+        __asm__("" : "+r"(row[r])); /* or gcc fetches some from the stack in the loop */
+#endif
     const int64_t *tap = panel->first_tap, *last_tap = panel->last_tap, run_bytes = panel->run_bytes;
     do {
         int64_t at = *tap;
