@@ -43,7 +43,8 @@ class MixedGraph:
             except Unfit:
                 continue
         read = {name for node in self.nodes for name in node.input}
-        self.outputs = {v.name: v.array for v in self.values if v.name not in read or self.random.random() < 0.1}
+        shown = [v for v in self.values if v.name not in read or self.random.random() < 0.1]
+        self.outputs = {v.name: v.array for v in shown or self.values[-1:]}
 
     def model(self):
         types = {name: (array.dtype, None) for name, array in self.outputs.items()}
