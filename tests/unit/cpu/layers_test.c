@@ -190,7 +190,8 @@ static void check_net(lm_tensor *y) {
     const char *kernel;
     assert_ok(lm_model_wrap(net.builder.graph, &model));
     const lamina_tensor expected = run_net(model, (lamina_options){.isa = "reference"}, &input, &kernel);
-    lamina_options options = {.threads = ONE_OF(1, 1, 1, 2, 3, 7)};
+    /* Many threads would keep these small layers from fusing. */
+    lamina_options options = {.threads = strchr(method, '+') ? ONE_OF(1, 1, 2, 3) : ONE_OF(1, 1, 2, 3, 7)};
     options.fuse = (lamina_fuse)ONE_OF(LAMINA_FUSE_ALL, LAMINA_FUSE_ALL, LAMINA_FUSE_OPS, LAMINA_FUSE_NONE);
     const lm_kernels *tables[MAX_TABLES];
     bool on_method = false;
