@@ -19,6 +19,11 @@ static inline char *lm_view_data(const lm_step_run *run, const lm_view *view) {
     return run->base[view->buffer] + view->offset;
 }
 
+/* An odd number of cache lines, so that things this far apart spread over the cache's sets. */
+static inline int64_t lm_spread(int64_t bytes) {
+    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
+}
+
 typedef struct lm_range {
     int64_t first, end;
 } lm_range;

@@ -7,11 +7,6 @@
 
 #include "cpu/chain.h"
 
-/* An odd number of cache lines, so that things this far apart spread over the cache's sets. */
-static inline int64_t lm_spread(int64_t bytes) {
-    return lm_round_up(bytes, LM_CACHE_LINE) | LM_CACHE_LINE;
-}
-
 /* The axes of every view here. */
 enum { LM_ITEM, LM_ROW, LM_PIXEL, LM_CHANNEL };
 

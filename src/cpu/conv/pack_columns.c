@@ -115,7 +115,7 @@ static void pack_strip(const lm_conv *conv, const columns *work, int64_t group, 
 }
 
 lamina_status lm_conv_pack_columns(lm_planner *planner, const lm_conv *conv, lm_packed_weights *packed) {
-    columns work = {.kernels = planner->kernels, .lines.stride = lm_conv_line_bytes(conv) | LM_CACHE_LINE};
+    columns work = {.kernels = planner->kernels, .lines.stride = lm_spread(lm_conv_line_bytes(conv))};
     work.matrix_stride = conv->lanes * work.lines.stride + LM_CACHE_LINE;
     /* A transformed filter is 4 times as large, and its first half 2 times. */
     LM_NEW(&planner->scratch, work.filter, (conv->method == LM_CONV_WINOGRAD ? 6 : 1) * lm_conv_depth(&conv->problem));

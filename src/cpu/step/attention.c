@@ -61,7 +61,7 @@ static void run_attention(const void *work, const lm_step_run *run) {
 }
 
 static size_t lay_out_scratch(const lm_kernels *kernels, attention_step *step) {
-    step->score_stride = lm_round_up(4 * step->length, LM_CACHE_LINE) | LM_CACHE_LINE; /* to spread over its sets */
+    step->score_stride = lm_spread(4 * step->length);
     step->sum_stride = lm_round_up(4 * step->width, LM_CACHE_LINE);
     step->values_at = lm_round_up_size((size_t)lm_panels_bytes(kernels, step->depth, step->length), LM_CACHE_LINE);
     step->scores_at =
